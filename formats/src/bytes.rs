@@ -1,0 +1,198 @@
+//! Bounds-checked reading, and writing, of little-endian and variable-length values.
+
+use std::io::Read;
+
+use crate::{Error, Result};
+
+/// The `len` bytes at `offset`, or an error that says how much of `what` is missing.
+pub fn slice<'a>(data: &'a [u8], offset: u64, len: u64, what: &str) -> Result<&'a [u8]> {
+    match offset.checked_add(len) {
+        Some(end) if end <= data.len() as u64 => Ok(&data[offset as usize..end as usize]),
+        _ => {
+            let left = (data.len() as u64).saturating_sub(offset);
+            Err(Error::damaged(format!(
+                "{what} is cut off: {len} bytes needed, {left} left"
+            )))
+        }
+    }
+}
+
+/// Drains a decompressor that should give exactly `size` bytes.
+///
+/// Memory grows with what the stream really holds, whatever `size` claims.
+pub fn read_declared(stream: impl Read, size: u64, what: &str) -> Result<Vec<u8>> {
+    /// Reserving this much on the word of the input is harmless, and spares most regrowth.
+    const TRUSTED: u64 = 16 << 20;
+    let mut out = Vec::with_capacity(size.min(TRUSTED) as usize + 1);
+    stream
+        .take(size.saturating_add(1))
+        .read_to_end(&mut out)
+        .map_err(|error| Error::damaged(format!("{what} does not decompress: {error}")))?;
+    if out.len() as u64 != size {
+        return Err(Error::damaged(format!(
+            "{what} does not decompress to its declared {size} bytes"
+        )));
+    }
+    Ok(out)
+}
+
+/// Decompresses one zstd frame that should hold exactly `size` bytes.
+pub fn unzstd(frame: &[u8], size: u64, what: &str) -> Result<Vec<u8>> {
+    let decoder = zstd::stream::read::Decoder::with_buffer(frame)?.single_frame();
+    read_declared(decoder, size, what)
+}
+
+/// Reads values off the front of a byte string.
+#[derive(Clone, Debug)]
+pub struct Cursor<'a> {
+    rest: &'a [u8],
+    what: &'static str,
+}
+
+impl<'a> Cursor<'a> {
+    /// A cursor whose errors call the data `what`.
+    pub fn new(data: &'a [u8], what: &'static str) -> Self {
+        Self { rest: data, what }
+    }
+
+    /// A cursor that starts `offset` bytes into `data`.
+    pub fn at(data: &'a [u8], offset: u64, what: &'static str) -> Result<Self> {
+        let mut cursor = Self::new(data, what);
+        cursor.take(offset)?;
+        Ok(cursor)
+    }
+
+    /// Whether everything has been read.
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    /// What has not been read.
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    /// The next `len` bytes.
+    pub fn take(&mut self, len: u64) -> Result<&'a [u8]> {
+        let taken = slice(self.rest, 0, len, self.what)?;
+        self.rest = &self.rest[taken.len()..];
+        Ok(taken)
+    }
+
+    /// The next `N` bytes.
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let mut array = [0; N];
+        array.copy_from_slice(self.take(N as u64)?);
+        Ok(array)
+    }
+
+    /// The next byte.
+    pub fn u8(&mut self) -> Result<u8> {
+        self.array().map(u8::from_le_bytes)
+    }
+
+    /// A little-endian `u16`.
+    pub fn u16(&mut self) -> Result<u16> {
+        self.array().map(u16::from_le_bytes)
+    }
+
+    /// A little-endian `u32`.
+    pub fn u32(&mut self) -> Result<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    /// A little-endian `u64`.
+    pub fn u64(&mut self) -> Result<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    /// An unsigned LEB128 number.
+    pub fn varint(&mut self) -> Result<u64> {
+        let mut value = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = self.u8()?;
+            let bits = u64::from(byte & 0x7f);
+            if bits << shift >> shift != bits {
+                break;
+            }
+            value |= bits << shift;
+            if byte & 0x80 == 0 {
+                return Ok(value);
+            }
+        }
+        Err(Error::damaged(format!(
+            "{} has a number of more than 64 bits",
+            self.what
+        )))
+    }
+
+    /// A [varint](Self::varint) that must fit `T`.
+    pub fn varint_as<T: TryFrom<u64>>(&mut self) -> Result<T> {
+        let value = self.varint()?;
+        T::try_from(value).map_err(|_| {
+            Error::damaged(format!("{} has a number out of range: {value}", self.what))
+        })
+    }
+
+    /// A byte string behind its varint length.
+    pub fn blob(&mut self) -> Result<&'a [u8]> {
+        let len = self.varint()?;
+        self.take(len)
+    }
+
+    /// UTF-8 text behind its varint length.
+    pub fn text(&mut self) -> Result<&'a str> {
+        let what = self.what;
+        str::from_utf8(self.blob()?)
+            .map_err(|_| Error::damaged(format!("{what} has text that is not UTF-8")))
+    }
+}
+
+/// Appends what [`Cursor::varint`] reads.
+pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+/// Appends what [`Cursor::blob`] and [`Cursor::text`] read.
+pub fn put_blob(out: &mut Vec<u8>, blob: impl AsRef<[u8]>) {
+    put_varint(out, blob.as_ref().len() as u64);
+    out.extend_from_slice(blob.as_ref());
+}
+
+/// The bytes before the first NUL, or all of them.
+pub fn until_nul(data: &[u8]) -> &[u8] {
+    &data[..memchr::memchr(0, data).unwrap_or(data.len())]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn varints_round_trip() {
+        for value in [0, 127, 128, 1 << 32, u64::MAX] {
+            let mut bytes = Vec::new();
+            put_varint(&mut bytes, value);
+            assert_eq!(Cursor::new(&bytes, "test").varint(), Ok(value));
+        }
+    }
+
+    #[test]
+    fn a_varint_past_64_bits_is_refused() {
+        let bytes = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x02];
+        assert!(Cursor::new(&bytes, "test").varint().is_err());
+    }
+
+    #[test]
+    fn a_declared_size_must_be_the_true_one() {
+        let frame = zstd::bulk::compress(b"four", 1).unwrap();
+        assert_eq!(unzstd(&frame, 4, "test").unwrap(), b"four");
+        for size in [3, 5, u64::MAX] {
+            assert!(unzstd(&frame, size, "test").is_err());
+        }
+    }
+}

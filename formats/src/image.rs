@@ -1,0 +1,187 @@
+//! What is known about an image without its bytes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::target::Sm;
+use crate::{Digest, Error, Result, Target, Version};
+
+/// The size of the largest image: 4 GiB.
+pub const MAX_IMAGE_SIZE: u64 = 4 << 30;
+
+/// The most images in one pack or input.
+pub const MAX_IMAGES: usize = 1_000_000;
+
+/// Refuses a size past [`MAX_IMAGE_SIZE`].
+pub fn check_size(size: u64) -> Result<()> {
+    if size > MAX_IMAGE_SIZE {
+        return Err(Error::limit(format!(
+            "an image of {size} bytes is past the limit of 4 GiB"
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses a count past [`MAX_IMAGES`].
+pub fn check_count(count: usize) -> Result<()> {
+    if count > MAX_IMAGES {
+        return Err(Error::limit("more images than the limit of 1,000,000"));
+    }
+    Ok(())
+}
+
+/// The form of an image's code. Later releases may add kinds.
+// Re-exported by `kernpack`. The number is the one stored in packs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ImageKind(pub(crate) u32);
+
+impl ImageKind {
+    /// NVIDIA machine code in an ELF file.
+    pub const CUBIN: Self = Self(1);
+    /// NVIDIA's portable assembly text.
+    pub const PTX: Self = Self(2);
+    /// NVVM IR for link-time optimisation.
+    pub const LTO_IR: Self = Self(3);
+    /// NVVM IR for OptiX.
+    pub const OPTIX_IR: Self = Self(4);
+    /// NVIDIA's Tile IR.
+    pub const TILE_IR: Self = Self(5);
+    /// An AMD code object.
+    pub const HSACO: Self = Self(6);
+    /// A SPIR-V module.
+    pub const SPIRV: Self = Self(7);
+    /// OpenCL C source text.
+    pub const OPENCL_C: Self = Self(8);
+    /// Anything else that a container held, carried as it is.
+    pub const OTHER: Self = Self(9);
+}
+
+/// Each kind with its name in JSON, its name in prose, and its file extension.
+const KINDS: [(ImageKind, &str, &str, &str); 9] = [
+    (ImageKind::CUBIN, "cubin", "cubin", "cubin"),
+    (ImageKind::PTX, "ptx", "PTX", "ptx"),
+    (ImageKind::LTO_IR, "ltoir", "LTO-IR", "ltoir"),
+    (ImageKind::OPTIX_IR, "optixir", "OptiX-IR", "optixir"),
+    (ImageKind::TILE_IR, "tileir", "Tile IR", "tileir"),
+    (ImageKind::HSACO, "hsaco", "code object", "hsaco"),
+    (ImageKind::SPIRV, "spirv", "SPIR-V", "spv"),
+    (ImageKind::OPENCL_C, "opencl", "OpenCL C", "cl"),
+    (ImageKind::OTHER, "other", "image", "bin"),
+];
+
+fn names(kind: ImageKind) -> Option<(ImageKind, &'static str, &'static str, &'static str)> {
+    KINDS.into_iter().find(|row| row.0 == kind)
+}
+
+/// The usual file extension of images of this kind.
+pub fn extension(kind: ImageKind) -> &'static str {
+    names(kind).map_or("bin", |row| row.3)
+}
+
+/// The name that `kernpack list --json` uses: `cubin`, `ptx`, `hsaco`, `spirv` and so on.
+impl fmt::Display for ImageKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match names(*self) {
+            Some(row) => f.pad(row.1),
+            None => f.pad(&format!("kind-{}", self.0)),
+        }
+    }
+}
+
+impl fmt::Debug for ImageKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Everything that a pack's index says about an image.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ImageInfo {
+    /// The form of the code.
+    pub kind: ImageKind,
+    /// What it was compiled for.
+    pub target: Target,
+    /// A cubin's toolkit, PTX's ISA, SPIR-V's or an IR's version, or a code object's version
+    /// with its generic version as the minor part.
+    pub version: Option<Version>,
+    /// Relocatable code that is not linked yet, or the PTX beside such code.
+    pub link_input: bool,
+    /// Compiled for 32-bit addresses.
+    pub address_32: bool,
+    /// Defines no kernel and no variable, so that nothing is lost where it does not load.
+    pub empty: bool,
+    /// A SPIR-V module for a graphics API, which OpenCL does not take.
+    pub shader: bool,
+    /// Options for the JIT compiler, as on the command line of `ptxas`.
+    pub jit_options: String,
+    /// The length of the image.
+    pub size: u64,
+    /// The digest of the image.
+    pub sha256: Digest,
+    /// The user's own keys and values.
+    pub metadata: BTreeMap<String, String>,
+    /// For a fatbin entry that is carried as it is stored, the header that makes sense of it.
+    pub entry_header: Option<Vec<u8>>,
+    /// Index fields of a later release, by tag, kept so that repacking loses nothing.
+    pub unknown_fields: Vec<(u64, Vec<u8>)>,
+}
+
+impl ImageInfo {
+    /// An image with the size and digest of `bytes`, and no optional property.
+    pub fn new(kind: ImageKind, target: Target, bytes: &[u8]) -> Self {
+        Self::with_digest(kind, target, bytes.len() as u64, Digest::of(bytes))
+    }
+
+    /// An image of known size and digest, with no optional property.
+    pub fn with_digest(kind: ImageKind, target: Target, size: u64, sha256: Digest) -> Self {
+        Self {
+            kind,
+            target,
+            version: None,
+            link_input: false,
+            address_32: false,
+            empty: false,
+            shader: false,
+            jit_options: String::new(),
+            size,
+            sha256,
+            metadata: BTreeMap::new(),
+            entry_header: None,
+            unknown_fields: Vec::new(),
+        }
+    }
+
+    /// The target as people write it for this kind: PTX is for `compute_…`.
+    pub fn target_name(&self) -> String {
+        match Sm::of(&self.target) {
+            Some(sm) if self.kind == ImageKind::PTX => sm.virtual_name(),
+            _ => self.target.to_string(),
+        }
+    }
+}
+
+/// `sm_90a cubin`, `compute_80 PTX`.
+impl fmt::Display for ImageInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = names(self.kind).map_or_else(|| self.kind.to_string(), |row| row.2.to_owned());
+        if self.target == crate::target::any() {
+            return f.pad(&kind);
+        }
+        f.pad(&format!("{} {kind}", self.target_name()))
+    }
+}
+
+/// A kernel, with what its image records about it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Kernel {
+    /// The symbol name, mangled if it is C++.
+    pub name: String,
+    /// Bytes of machine code, or of text in PTX.
+    pub code_size: u64,
+    /// Registers per thread.
+    pub registers: Option<u32>,
+    /// Bytes of static shared memory.
+    pub shared_memory: Option<u64>,
+    /// The size of each parameter, in order.
+    pub parameters: Option<Vec<u32>>,
+}

@@ -1,0 +1,21 @@
+//! The file formats, codecs and selection rules of kernpack.
+//!
+//! Bytes go in and values come out: nothing here opens a file, calls a driver or prints.
+//!
+//! This crate is internal and changes without notice. The few types that `kernpack` re-exports
+//! say so; their public methods are part of that crate's stable API.
+
+pub mod bytes;
+pub mod digest;
+pub mod error;
+pub mod image;
+pub mod pack;
+pub mod store;
+pub mod target;
+pub mod version;
+
+pub use digest::Digest;
+pub use error::{Error, ErrorKind, Result};
+pub use image::{ImageInfo, ImageKind, Kernel};
+pub use target::Target;
+pub use version::Version;

@@ -1,0 +1,101 @@
+//! The fixed-size start of a pack.
+
+use crate::bytes::Cursor;
+use crate::{Digest, Error, Result};
+
+/// The first bytes of a pack. As in PNG, a transfer in text mode changes them.
+pub const MAGIC: [u8; 8] = *b"\x89KPK\r\n\x1a\n";
+
+/// The format version that this release writes, and the newest that it reads.
+pub const FORMAT_VERSION: u64 = 1;
+
+/// How many bytes of the header's own digest end it.
+const CHECK_LEN: usize = 8;
+
+/// Where a pack's parts are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// The length of the whole pack.
+    pub total_len: u64,
+    /// Where the blocks end and the index starts. The index ends the pack.
+    pub index_offset: u64,
+    /// The length of the index once decompressed.
+    pub index_len: u64,
+    /// The digest of the index as stored.
+    pub index_digest: Digest,
+}
+
+impl Header {
+    /// The length of a header.
+    pub const LEN: usize = 80;
+
+    /// Reads the header at the start of `data`.
+    pub fn parse(data: &[u8]) -> Result<Self> {
+        if !data.starts_with(&MAGIC) {
+            return Err(Error::damaged(why_not_a_pack(data)));
+        }
+        let mut cursor = Cursor::at(data, MAGIC.len() as u64, "the pack's header")?;
+        let version = cursor.u64()?;
+        if version != FORMAT_VERSION {
+            return Err(Error::unsupported(format!(
+                "the pack has format version {version}, and this release of kernpack reads version \
+                 {FORMAT_VERSION}: a newer one is needed"
+            )));
+        }
+        let header = Self {
+            total_len: cursor.u64()?,
+            index_offset: cursor.u64()?,
+            index_len: cursor.u64()?,
+            index_digest: Digest(cursor.array()?),
+        };
+        cursor.array::<CHECK_LEN>()?;
+        if !Self::is_intact(data)
+            || !(Self::LEN as u64..=header.total_len).contains(&header.index_offset)
+        {
+            return Err(Error::damaged(
+                "the pack's header is damaged: its checksum or offsets are wrong",
+            ));
+        }
+        Ok(header)
+    }
+
+    /// Whether `data` starts with a header, of any version, whose checksum is right.
+    ///
+    /// This tells an embedded pack from the magic as a constant, which every loader holds.
+    pub fn is_intact(data: &[u8]) -> bool {
+        data.get(..Self::LEN).is_some_and(|header| {
+            let (fields, check) = header.split_at(Self::LEN - CHECK_LEN);
+            Digest::of(fields).0.starts_with(check)
+        })
+    }
+
+    /// The bytes that [`parse`](Self::parse) reads.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut out = MAGIC.to_vec();
+        for field in [
+            FORMAT_VERSION,
+            self.total_len,
+            self.index_offset,
+            self.index_len,
+        ] {
+            out.extend(field.to_le_bytes());
+        }
+        out.extend(self.index_digest.0);
+        out.extend(&Digest::of(&out).0[..CHECK_LEN]);
+        out
+    }
+}
+
+fn why_not_a_pack(data: &[u8]) -> &'static str {
+    if data.is_empty() {
+        "not a pack: it is empty"
+    } else if MAGIC.starts_with(data) {
+        "the pack's header is cut off"
+    } else if data.starts_with(&MAGIC[..4]) {
+        "the pack's magic is damaged, as happens where line ends are converted: keep it as a binary file"
+    } else if data.starts_with(b"version https://git-lfs") {
+        "not a pack but a Git LFS pointer: fetch the file with `git lfs pull`"
+    } else {
+        "not a pack: make one with `kernpack pack`"
+    }
+}

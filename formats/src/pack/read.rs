@@ -1,0 +1,94 @@
+//! Opening a pack and getting its images.
+
+use super::{Catalog, Header, index};
+use crate::bytes::{slice, unzstd};
+use crate::store::Store;
+use crate::{Digest, Error, Result};
+
+/// The longest index, decompressed. A million images with long names fit.
+pub(super) const MAX_INDEX_LEN: u64 = 256 << 20;
+
+/// Whatever keeps a pack's bytes alive: a slice, a vector or a mapped file.
+pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
+
+/// An open pack. Its index has been checked and read; its blocks have not been touched.
+pub struct Reader {
+    bytes: Bytes,
+    header: Header,
+    catalog: Catalog,
+    store: Store,
+}
+
+impl Reader {
+    /// Opens the pack at the start of `bytes`. What follows its end is ignored.
+    pub fn new(bytes: Bytes) -> Result<Self> {
+        let data = (*bytes).as_ref();
+        let header = Header::parse(data)?;
+        let stored = &slice(data, 0, header.total_len, "the pack")?[header.index_offset as usize..];
+        if header.index_len > MAX_INDEX_LEN {
+            return Err(Error::limit(format!(
+                "an index of {} bytes is past the limit of 256 MiB",
+                header.index_len
+            )));
+        }
+        if Digest::of(stored) != header.index_digest {
+            return Err(Error::damaged(
+                "the pack's index is damaged: its hash does not match",
+            ));
+        }
+        let index = unzstd(stored, header.index_len, "the index")?;
+        let (catalog, block_table) = index::parse(&index)?;
+        let store = Store::parse(
+            block_table,
+            &catalog.images,
+            header.index_offset - Header::LEN as u64,
+        )?;
+        Ok(Self {
+            bytes,
+            header,
+            catalog,
+            store,
+        })
+    }
+
+    /// The pack's bytes, from its magic to its end.
+    pub fn bytes(&self) -> &[u8] {
+        (*self.bytes)
+            .as_ref()
+            .get(..self.header.total_len as usize)
+            .unwrap_or_default()
+    }
+
+    /// The modules and their images.
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// How the images are kept, and the cache of what has been decoded.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The blocks, back to back.
+    pub fn payload(&self) -> &[u8] {
+        self.bytes()
+            .get(Header::LEN..self.header.index_offset as usize)
+            .unwrap_or_default()
+    }
+
+    /// Decodes the image at this position in the catalog, from blocks whose hashes are right.
+    pub fn image(&self, index: usize) -> Result<Vec<u8>> {
+        self.store.image(self.payload(), index)
+    }
+
+    /// As [`image`](Self::image), and also compares the result with the image's own digest.
+    pub fn verified_image(&self, index: usize) -> Result<Vec<u8>> {
+        let bytes = self.image(index)?;
+        if self.catalog.images.get(index).map(|image| image.sha256) != Some(Digest::of(&bytes)) {
+            return Err(Error::damaged(
+                "the image is damaged: its SHA-256 does not match",
+            ));
+        }
+        Ok(bytes)
+    }
+}
