@@ -6,10 +6,17 @@
 //! say so; their public methods are part of that crate's stable API.
 
 pub mod bytes;
+pub mod cubin;
 pub mod digest;
+pub mod elf;
 pub mod error;
+pub mod fatbin;
+pub mod gpus;
 pub mod image;
+pub mod nvvm;
 pub mod pack;
+pub mod ptx;
+pub mod select;
 pub mod store;
 pub mod target;
 pub mod version;

@@ -1,0 +1,13 @@
+//! NVIDIA's fatbin: a header, then one entry per image.
+
+mod layout;
+#[cfg(feature = "containers")]
+mod read;
+mod write;
+
+pub use layout::{Compression, EntryHeader, HEADER_LEN, START, WRAPPER_MAGIC};
+#[cfg(feature = "containers")]
+pub use read::{Entry, Fatbin, Member};
+#[cfg(feature = "containers")]
+pub use write::recompress;
+pub use write::{assemble, entry};

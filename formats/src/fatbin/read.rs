@@ -1,0 +1,275 @@
+//! Walking a fatbin's entries and getting their images.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::layout::{Compression, EntryHeader, HEADER_LEN, START, flag, kind};
+use crate::bytes::{Cursor, read_declared, slice, until_nul, unzstd};
+use crate::image::check_size;
+use crate::target::{Sm, Suffix};
+use crate::{Error, ImageInfo, ImageKind, Result, Target, Version, cubin, ptx, target};
+
+/// An LZ4 block cannot grow by more than this factor.
+const LZ4_MAX_RATIO: u64 = 255;
+
+/// A fatbin whose extent has been checked.
+#[derive(Clone, Copy, Debug)]
+pub struct Fatbin<'a> {
+    /// The header and the entries.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Fatbin<'a> {
+    /// Reads the fatbin at the start of `data`, which may go on after it.
+    pub fn parse(data: &'a [u8]) -> Result<Self> {
+        let mut cursor = Cursor::new(data, "the fatbin's header");
+        if cursor.array()? != START {
+            return Err(Error::damaged(
+                "the fatbin's header has an unknown magic or version",
+            ));
+        }
+        let len = cursor.u64()?.saturating_add(HEADER_LEN as u64);
+        Ok(Self {
+            bytes: slice(data, 0, len, "the fatbin")?,
+        })
+    }
+
+    /// Each entry with its offset in the fatbin. A damaged header ends the walk with its error.
+    pub fn entries(self) -> impl Iterator<Item = (usize, Result<Entry<'a>>)> {
+        let mut next = HEADER_LEN;
+        std::iter::from_fn(move || {
+            let offset = next;
+            let entry = Entry::parse(self.bytes.get(offset..).filter(|rest| !rest.is_empty())?);
+            next = entry
+                .as_ref()
+                .map_or(self.bytes.len(), |entry| offset + entry.bytes.len());
+            Some((offset, entry))
+        })
+    }
+}
+
+/// An entry whose extent has been checked.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    /// The fixed part of the header.
+    pub header: EntryHeader,
+    /// The whole header and the padded payload.
+    pub bytes: &'a [u8],
+}
+
+/// An image of an entry. Only a concatenated entry has more than one.
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// What the image is.
+    pub info: ImageInfo,
+    /// Where it is in the entry's [payload](Entry::payload).
+    pub range: Range<usize>,
+}
+
+impl<'a> Entry<'a> {
+    /// Reads the entry at the start of `data`.
+    pub fn parse(data: &'a [u8]) -> Result<Self> {
+        let header = EntryHeader::parse(data)?;
+        if (header.payload_offset as usize) < EntryHeader::LEN {
+            return Err(Error::damaged(format!(
+                "the entry's header claims {} bytes, too few",
+                header.payload_offset
+            )));
+        }
+        let len = header
+            .payload_len
+            .saturating_add(header.payload_offset.into());
+        Ok(Self {
+            header,
+            bytes: slice(data, 0, len, "the entry")?,
+        })
+    }
+
+    /// The header with its strings.
+    pub(super) fn whole_header(&self) -> &'a [u8] {
+        &self.bytes[..self.header.payload_offset as usize]
+    }
+
+    /// The decompressed payload; or the stored one, if it is obfuscated.
+    pub fn payload(&self) -> Result<Cow<'a, [u8]>> {
+        let (compression, size) = (self.header.compression()?, self.header.decompressed_len);
+        let mut stored = &self.bytes[self.whole_header().len()..];
+        if compression != Compression::None && self.header.compressed_len != 0 {
+            stored = slice(
+                stored,
+                0,
+                self.header.compressed_len.into(),
+                "the compressed payload",
+            )?;
+        }
+        if self.header.is_obfuscated() {
+            return Ok(stored.into());
+        }
+        check_size(size)?;
+        Ok(match compression {
+            Compression::None => stored.into(),
+            Compression::Zlib => read_declared(
+                flate2::bufread::ZlibDecoder::new(stored),
+                size,
+                "the zlib payload",
+            )?
+            .into(),
+            Compression::Zstd => unzstd(stored, size, "the zstd payload")?.into(),
+            Compression::Lz4 => unlz4(stored, size)?.into(),
+        })
+    }
+
+    /// The images in this entry's `payload`.
+    pub fn members(&self, payload: &[u8]) -> Result<Vec<Member>> {
+        if self.header.is_concatenated() && !self.header.is_obfuscated() {
+            return self.concatenated_members(payload);
+        }
+        Ok(vec![member(self.header, self.whole_header(), payload, 0)?])
+    }
+
+    fn concatenated_members(&self, stream: &[u8]) -> Result<Vec<Member>> {
+        let what = "the table of concatenated entries";
+        let mut cursor = Cursor::at(self.whole_header(), self.header.options_record.into(), what)?;
+        let (count, len_with_counts) = (cursor.u32()?, cursor.u32()?);
+        let mut table = Cursor::new(cursor.take(len_with_counts.saturating_sub(8).into())?, what);
+
+        let (mut members, mut claimed) = (Vec::new(), 0);
+        for _ in 0..count {
+            let header = EntryHeader::parse(table.rest())?;
+            let whole_header = table.take(inner_header_len(&header, table.rest())?)?;
+            let payload = slice(
+                stream,
+                header.payload_offset.into(),
+                header.payload_len,
+                "a concatenated image",
+            )?;
+            claimed += payload.len();
+            if header.is_concatenated()
+                || header.compression()? != Compression::None
+                || claimed > stream.len()
+            {
+                return Err(Error::damaged("concatenated images are nested or overlap"));
+            }
+            members.push(member(
+                header,
+                whole_header,
+                payload,
+                header.payload_offset as usize,
+            )?);
+        }
+        Ok(members)
+    }
+}
+
+fn unlz4(block: &[u8], size: u64) -> Result<Vec<u8>> {
+    let wrong = || {
+        Error::damaged(format!(
+            "the LZ4 payload does not decompress to its declared {size} bytes"
+        ))
+    };
+    if size > block.len() as u64 * LZ4_MAX_RATIO {
+        return Err(wrong());
+    }
+    lz4_flex::block::decompress(block, size as usize)
+        .ok()
+        .filter(|out| out.len() as u64 == size)
+        .ok_or_else(wrong)
+}
+
+/// The offset and length of an entry's options; both are 0 if it has none.
+fn options_extent(header: &EntryHeader, whole_header: &[u8]) -> Result<(u64, u64)> {
+    if header.options_record == 0 {
+        return Ok((0, 0));
+    }
+    let mut record = Cursor::at(
+        whole_header,
+        header.options_record.into(),
+        "the entry's options",
+    )?;
+    Ok((record.u32()?.into(), record.u32()?.into()))
+}
+
+/// Inside a concatenated entry no field holds a header's length: it ends with its last string.
+fn inner_header_len(header: &EntryHeader, table: &[u8]) -> Result<u64> {
+    let (options_offset, options_len) = options_extent(header, table)?;
+    let ends = [
+        u64::from(header.name_offset) + u64::from(header.name_len) + 1,
+        u64::from(header.options_record) + 8,
+        options_offset + options_len + 1,
+    ];
+    Ok(ends
+        .into_iter()
+        .fold(EntryHeader::LEN as u64, u64::max)
+        .next_multiple_of(8))
+}
+
+fn member(
+    header: EntryHeader,
+    whole_header: &[u8],
+    payload: &[u8],
+    offset: usize,
+) -> Result<Member> {
+    let mut info = match header.kind {
+        _ if header.is_obfuscated() => carried(header, whole_header, payload),
+        kind::CUBIN => cubin::describe(payload)?,
+        kind::PTX | kind::RELOCATABLE_PTX => {
+            let mut info = ptx::describe(until_nul(payload))?;
+            let (offset, len) = options_extent(&header, whole_header)?;
+            let options = until_nul(slice(whole_header, offset, len, "the entry's options")?);
+            info.jit_options = String::from_utf8_lossy(options).trim().to_owned();
+            info.link_input = header.kind == kind::RELOCATABLE_PTX
+                || info
+                    .jit_options
+                    .split(' ')
+                    .any(|option| option == "--compile-only");
+            info
+        }
+        _ => carried(header, whole_header, payload),
+    };
+    // A cubin may not show its `f`, which the entry does.
+    if let (Some(inner), Some(outer)) = (Sm::of(&info.target), header.target())
+        && info.kind == ImageKind::CUBIN
+        && inner
+            == (Sm {
+                suffix: Suffix::Plain,
+                ..outer
+            })
+    {
+        info.target = outer.into();
+    }
+    Ok(Member {
+        range: offset..offset + info.size as usize,
+        info,
+    })
+}
+
+/// An image that only its entry's header describes.
+fn carried(mut header: EntryHeader, whole_header: &[u8], payload: &[u8]) -> ImageInfo {
+    let (kind, version) = match header.kind {
+        kind::LTO_IR => (ImageKind::LTO_IR, Version::new(header.major, header.minor)),
+        kind::TILE_IR => (
+            ImageKind::TILE_IR,
+            Version::new(header.major >> 8, header.major & 0xff),
+        ),
+        _ => (ImageKind::OTHER, Version::new(header.major, header.minor)),
+    };
+    let mut info = ImageInfo::new(
+        kind,
+        header.target().map_or_else(target::any, Target::from),
+        payload,
+    );
+    info.version = Some(version);
+    header.payload_offset = whole_header.len() as u32;
+    if !header.is_obfuscated() {
+        // The image is kept decompressed, so how it was stored is no longer a property of it.
+        header = EntryHeader {
+            payload_len: 0,
+            compressed_len: 0,
+            decompressed_len: 0,
+            flags: header.flags & !flag::COMPRESSION,
+            ..header
+        };
+    }
+    info.entry_header = Some([&header.to_bytes(), &whole_header[EntryHeader::LEN..]].concat());
+    info
+}

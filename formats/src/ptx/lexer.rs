@@ -1,0 +1,78 @@
+//! Splits PTX into words, strings and punctuation.
+
+use memchr::{memchr, memchr2, memmem};
+
+/// The tokens of a text, without its comments, preprocessor lines and blanks.
+#[derive(Clone)]
+pub(super) struct Lexer<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'%' | b'.')
+}
+
+/// The length of the comment, preprocessor line or string at the start of `text`, if there is one.
+pub(super) fn free_text_len(text: &[u8]) -> Option<usize> {
+    let end = match text {
+        [b'/', b'/', ..] | [b'#', ..] => memchr2(b'\n', b'\r', text),
+        [b'/', b'*', rest @ ..] => memmem::find(rest, b"*/").map(|at| at + 4),
+        [b'"', rest @ ..] => memchr2(b'"', b'\n', rest).map(|at| at + 2),
+        _ => return None,
+    };
+    Some(end.unwrap_or(text.len()))
+}
+
+impl<'a> Lexer<'a> {
+    pub(super) fn new(text: &'a [u8]) -> Self {
+        Self {
+            text: &text[..memchr(0, text).unwrap_or(text.len())],
+            at: 0,
+        }
+    }
+
+    /// How many bytes have been read.
+    pub(super) fn offset(&self) -> usize {
+        self.at
+    }
+
+    /// Moves past the `}` that closes the `{` just read; `None` if the text ends first.
+    pub(super) fn skip_block(&mut self) -> Option<()> {
+        let mut depth = 1usize;
+        while depth > 0 {
+            self.at += self.text[self.at..]
+                .iter()
+                .position(|byte| matches!(byte, b'{' | b'}' | b'/' | b'"'))?;
+            match self.text[self.at] {
+                b'{' => depth += 1,
+                b'}' => depth -= 1,
+                _ => {}
+            }
+            self.at += free_text_len(&self.text[self.at..]).unwrap_or(1);
+        }
+        Some(())
+    }
+}
+
+impl<'a> Iterator for Lexer<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        loop {
+            let rest = &self.text[self.at..];
+            let first = *rest.first()?;
+            let free_text = free_text_len(rest);
+            let len = free_text.unwrap_or_else(|| {
+                rest.iter()
+                    .take_while(|&&byte| is_word(byte))
+                    .count()
+                    .max(1)
+            });
+            self.at += len;
+            if first == b'"' || (free_text.is_none() && !first.is_ascii_whitespace()) {
+                return Some(&rest[..len]);
+            }
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! PTX: enough of its syntax to know a text's target, version and kernels.
+
+mod lexer;
+mod outline;
+mod repair;
+
+pub use repair::{Repair, repair};
+
+use self::lexer::Lexer;
+use self::outline::Outline;
+use crate::target::Sm;
+use crate::{Error, ImageInfo, ImageKind, Kernel, Result, Version, version};
+
+/// The ISA that brought `.address_size`, whose default is 32.
+const ADDRESS_SIZE_SINCE: Version = Version::new(2, 3);
+
+/// Whether the first word outside comments is the one that starts PTX.
+pub fn is_ptx(text: &[u8]) -> bool {
+    Lexer::new(text).next() == Some(".version".as_bytes())
+}
+
+/// Describes a PTX text, which may end in NULs.
+pub fn describe(text: &[u8]) -> Result<ImageInfo> {
+    let mut lexer = Lexer::new(text);
+    let (isa, sm) = header(&mut lexer)?;
+    let outline = Outline::read(lexer)?;
+    let mut info = ImageInfo::new(ImageKind::PTX, sm.into(), text);
+    info.version = Some(isa);
+    info.address_32 = isa >= ADDRESS_SIZE_SINCE && !outline.address_64;
+    info.empty = outline.kernels.is_empty() && !outline.has_other_definitions;
+    Ok(info)
+}
+
+/// The kernels, in the order of their definitions.
+pub fn kernels(text: &[u8]) -> Result<Vec<Kernel>> {
+    Ok(Outline::read(Lexer::new(text))?.kernels)
+}
+
+fn header(lexer: &mut Lexer<'_>) -> Result<(Version, Sm)> {
+    let mut directive = |name: &str| {
+        let value = lexer
+            .next()
+            .filter(|&word| word == name.as_bytes())
+            .and_then(|_| lexer.next());
+        value
+            .map(String::from_utf8_lossy)
+            .ok_or_else(|| Error::damaged(format!("the PTX lacks `{name}`, or is cut off")))
+    };
+    let isa = directive(".version")?;
+    let isa = version::parse(&isa)
+        .ok_or_else(|| Error::damaged(format!("{isa:?} is not a PTX version")))?;
+    let target = directive(".target")?;
+    let sm = Sm::parse(&target).filter(|sm| sm.number >= 10);
+    Ok((
+        isa,
+        sm.ok_or_else(|| Error::damaged(format!("{target:?} is not a PTX target")))?,
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEADER: &str = ".version 8.0\n.target sm_90a, debug\n.address_size 64\n";
+
+    #[test]
+    fn the_header_may_follow_comments_and_share_a_line() {
+        let text = b"// .version 1.0\n/* .target sm_10 */\n# 1 \"k.cu\"\n.version 7.8 .target /* x */ sm_89 .address_size 64";
+        let info = describe(text).unwrap();
+        assert_eq!(
+            (info.target.to_string().as_str(), info.version),
+            ("sm_89", Some(Version::new(7, 8)))
+        );
+        assert!(info.empty && !info.address_32);
+    }
+
+    #[test]
+    fn kernels_come_with_their_parameter_sizes() {
+        let text = format!(
+            "{HEADER}.extern .entry declared(.param .u8 a);\n.func f() {{ ret; }}\n.entry bare {{ {{ /* }} */ }} }}\n\
+             .visible .entry k(.param .u64 .ptr .global .align 16 p, .param .align 8 .b8 s[24], .param .f32 x)\n\
+             .maxntid 256, 1, 1\n.pragma \"nounroll\";\n{{ .pragma \"}}\"; ret; }}"
+        );
+        let found: Vec<_> = kernels(text.as_bytes())
+            .unwrap()
+            .into_iter()
+            .map(|k| (k.name, k.parameters.unwrap()))
+            .collect();
+        assert_eq!(
+            found,
+            [
+                ("bare".to_owned(), vec![]),
+                ("k".to_owned(), vec![8, 24, 4])
+            ]
+        );
+    }
+
+    #[test]
+    fn only_definitions_make_a_text_not_empty() {
+        let empty = |body: &str| {
+            describe(format!("{HEADER}{body}").as_bytes())
+                .unwrap()
+                .empty
+        };
+        assert!(empty(
+            ".extern .global .u32 x;\n.weak .func f(.param .u64 .ptr .global p) { ld.global.u32 r, [x]; }"
+        ));
+        assert!(!empty(".global .u32 x[2] = {1, 2};"));
+        assert!(!empty(".visible .func f() { ret; }"));
+    }
+
+    #[test]
+    fn a_text_that_stops_inside_a_definition_is_cut_off() {
+        for body in [
+            ".entry k(.param .u32",
+            ".entry k() { ret;",
+            ".visible .ent",
+            ".global .u32 x",
+        ] {
+            let error = describe(format!("{HEADER}{body}").as_bytes()).unwrap_err();
+            assert!(error.to_string().contains("cut off"), "{body}: {error}");
+        }
+    }
+
+    #[test]
+    fn addresses_are_32_bits_unless_declared() {
+        assert!(
+            describe(b".version 4.2 .target sm_20 .address_size 32")
+                .unwrap()
+                .address_32
+        );
+        assert!(describe(b".version 4.2 .target sm_20").unwrap().address_32);
+        // Before 2.3 there was no way to declare it, and the driver takes such a text.
+        assert!(!describe(b".version 1.4 .target sm_10").unwrap().address_32);
+    }
+}

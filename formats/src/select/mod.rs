@@ -1,0 +1,168 @@
+//! Which image a platform gets, and why it does not get the others.
+//!
+//! [`select`] is the only place that decides this. `docs/selection.md` states the rules.
+
+mod cuda;
+mod platform;
+mod reason;
+mod vendors;
+
+pub use platform::{Cuda, Platform};
+pub use reason::{Reason, explain, remedy};
+
+use std::cmp::Reverse;
+
+use crate::pack::required_unknown_field;
+use crate::target::{ComputeCapability, Suffix};
+use crate::{ImageInfo, ImageKind, Version};
+
+/// Something that stands for an image.
+pub trait Selectable {
+    /// What the image is.
+    fn info(&self) -> &ImageInfo;
+
+    /// Whether NVIDIA's driver would have to decompress zstd to get it.
+    fn is_zstd_entry(&self) -> bool {
+        false
+    }
+}
+
+impl Selectable for ImageInfo {
+    fn info(&self) -> &ImageInfo {
+        self
+    }
+}
+
+/// Who chooses among a module's images.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Chooser {
+    /// kernpack's loader, which skips what cannot work and falls through.
+    #[default]
+    Loader,
+    /// NVIDIA's driver, which picks by target alone and tries nothing else.
+    Driver,
+}
+
+/// How to choose. The default is the loader's way with JIT allowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// Who chooses.
+    pub chooser: Chooser,
+    /// Cubins are ignored.
+    pub force_jit: bool,
+    /// PTX is not compiled.
+    pub disable_jit: bool,
+    /// The images are going to be linked, so link input fits.
+    pub linking: bool,
+}
+
+/// An image that may load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Candidate {
+    /// Its position among the images.
+    pub image: usize,
+    /// It is worth trying, but does not count as coverage.
+    pub uncertain: bool,
+}
+
+/// The result of [`select`]. Every image is in exactly one of the two lists.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    /// What to try, best first.
+    pub candidates: Vec<Candidate>,
+    /// The position of each other image, in order, with the reason.
+    pub passed_over: Vec<(usize, Reason)>,
+}
+
+/// The classes of fitting images, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Tier {
+    Uncertain,
+    Fallback,
+    Preferred,
+}
+
+/// How good a fitting image is. Greater is better, field by field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    tier: Tier,
+    sm: Option<(ComputeCapability, Suffix)>,
+    /// How many features an AMD target states.
+    features: usize,
+    version: Option<Version>,
+}
+
+impl Rank {
+    fn new(tier: Tier, image: &ImageInfo) -> Self {
+        Self {
+            tier,
+            sm: None,
+            features: 0,
+            version: image.version,
+        }
+    }
+}
+
+/// Ranks the images that fit `platform`, and gives a reason for each of the others.
+pub fn select(images: &[impl Selectable], platform: &Platform, policy: Policy) -> Selection {
+    let mut selection = Selection::default();
+    let mut fitting = Vec::new();
+    for (index, image) in images.iter().enumerate() {
+        match rank(image.info(), platform, policy) {
+            Ok(rank) => fitting.push((index, rank)),
+            Err(reason) => selection.passed_over.push((index, reason)),
+        }
+    }
+    fitting.sort_by_key(|&(_, rank)| Reverse(rank));
+
+    let cuda = platform.cuda();
+    let only = cuda
+        .filter(|_| policy.chooser == Chooser::Driver)
+        .and_then(|cuda| cuda::drivers_pick(images, &fitting, cuda));
+    for (index, rank) in fitting {
+        let usable = match cuda {
+            Some(_) if only.is_some_and(|only| only != index) => Err(Reason::NotPicked),
+            Some(cuda) => cuda::check_driver(&images[index], cuda, policy),
+            None => Ok(()),
+        };
+        match usable {
+            Ok(()) => selection.candidates.push(Candidate {
+                image: index,
+                uncertain: rank.tier == Tier::Uncertain,
+            }),
+            Err(reason) => selection.passed_over.push((index, reason)),
+        }
+    }
+    selection.passed_over.sort_by_key(|passed| passed.0);
+    selection
+}
+
+/// Whether a module matters to a platform: it has kernels or variables that its API could load.
+pub fn counts(images: &[impl Selectable], platform: &Platform, policy: Policy) -> bool {
+    let mut images = images.iter().map(Selectable::info);
+    images
+        .any(|image| platform.takes(image) && !image.empty && (policy.linking || !image.link_input))
+}
+
+fn rank(image: &ImageInfo, platform: &Platform, policy: Policy) -> Result<Rank, Reason> {
+    if !platform.takes(image) {
+        return Err(Reason::OtherKind(platform.api()));
+    }
+    if let Some(tag) = required_unknown_field(image) {
+        return Err(Reason::UnknownField(tag));
+    }
+    if image.address_32 {
+        return Err(Reason::Address32);
+    }
+    if image.link_input && !policy.linking {
+        return Err(Reason::LinkInput);
+    }
+    match platform {
+        Platform::Optix(_) if image.kind == ImageKind::OPTIX_IR => {
+            Ok(Rank::new(Tier::Preferred, image))
+        }
+        Platform::Cuda(cuda) | Platform::Optix(cuda) => cuda::rank(image, cuda.gpu, policy),
+        Platform::Hip(gpu) => vendors::rank_amd(image, gpu),
+        Platform::OpenCl(spirv) => vendors::rank_opencl(image, *spirv),
+    }
+}
