@@ -16,6 +16,7 @@ pub const EM_AMDGPU: u16 = 224;
 pub const ET_REL: u16 = 1;
 
 const SHT_SYMTAB: u32 = 2;
+const SHT_DYNSYM: u32 = 11;
 const SHT_SYMTAB_SHNDX: u32 = 18;
 /// Section types with a size but no bytes in the file: NULL, NOBITS, and a relocatable cubin's
 /// global, local, shared and reserved shared memory.
@@ -198,10 +199,10 @@ impl<'a> Elf<'a> {
         })
     }
 
-    /// The entries of `.symtab`, by index.
+    /// The entries of `.symtab` by index, or in a stripped AMD code object those of `.dynsym`.
     pub fn symbols(&self) -> Result<Vec<Symbol<'a>>> {
         let of_kind = |kind| self.sections.iter().find(|section| section.kind == kind);
-        let Some(table) = of_kind(SHT_SYMTAB) else {
+        let Some(table) = of_kind(SHT_SYMTAB).or_else(|| of_kind(SHT_DYNSYM)) else {
             return Ok(Vec::new());
         };
         let names = self.sections.get(table.link as usize);

@@ -5,6 +5,8 @@
 //! This crate is internal and changes without notice. The few types that `kernpack` re-exports
 //! say so; their public methods are part of that crate's stable API.
 
+#[cfg(feature = "containers")]
+pub mod amdgpu;
 pub mod bytes;
 pub mod cubin;
 pub mod digest;
@@ -14,9 +16,13 @@ pub mod fatbin;
 pub mod gpus;
 pub mod image;
 pub mod nvvm;
+#[cfg(feature = "containers")]
+pub mod offload;
 pub mod pack;
 pub mod ptx;
 pub mod select;
+#[cfg(feature = "containers")]
+pub mod spirv;
 pub mod store;
 pub mod target;
 pub mod version;

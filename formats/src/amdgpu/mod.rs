@@ -1,0 +1,207 @@
+//! AMD code objects: machine code for GCN and later, in an ELF file.
+
+mod metadata;
+
+use std::collections::HashMap;
+
+use crate::elf::{self, EM_AMDGPU, ET_REL, Elf, Symbol};
+use crate::gpus::amd;
+use crate::target::Gfx;
+use crate::{Error, ImageInfo, ImageKind, Kernel, Result, Target, Version};
+
+/// The code object version that ELF's ABI version 0 stands for.
+const FIRST_VERSION: u16 = 2;
+
+/// In `e_flags`, from version 4: where each feature's two bits start.
+const XNACK_SHIFT: u32 = 8;
+const SRAMECC_SHIFT: u32 = 10;
+/// In `e_flags`, before version 4: set for on, clear for off or unsupported.
+const OLD_XNACK: u32 = 0x100;
+const OLD_SRAMECC: u32 = 0x200;
+
+const STT_OBJECT: u8 = 1;
+const STT_FUNC: u8 = 2;
+/// A kernel in version 2. Later ones have a descriptor, an object named `KERNEL.kd`.
+const STT_HSA_KERNEL: u8 = 10;
+/// Starts the name of the marker that clang adds to every HIP translation unit.
+const HIP_UNIT_MARKER: &[u8] = b"__hip_cuid_";
+
+/// Describes the code object at the start of `data`. Its size is its true length.
+pub fn describe(data: &[u8]) -> Result<ImageInfo> {
+    let elf = parse(data)?;
+    let version = FIRST_VERSION + u16::from(elf.abi_version);
+    let [_, _, _, generic_version] = elf.flags.to_le_bytes();
+
+    let mut info = ImageInfo::new(ImageKind::HSACO, target(&elf, version)?, elf.bytes);
+    info.version = Some(Version::new(version, generic_version.into()));
+    info.link_input = elf.file_type == ET_REL;
+    info.empty = !defined(&elf)?.any(|symbol| match symbol.kind {
+        STT_OBJECT => !symbol.name().starts_with(HIP_UNIT_MARKER),
+        STT_FUNC => info.link_input,
+        kind => kind == STT_HSA_KERNEL,
+    });
+    Ok(info)
+}
+
+/// The names of the kernels, which is much less work than [`kernels`].
+pub fn kernel_names(data: &[u8]) -> Result<Vec<String>> {
+    Ok(defined(&parse(data)?)?
+        .filter_map(|symbol| kernel_name(&symbol))
+        .map(|name| String::from_utf8_lossy(name).into_owned())
+        .collect())
+}
+
+/// The kernels. Registers are vector registers, and shared memory is the local data share.
+pub fn kernels(data: &[u8]) -> Result<Vec<Kernel>> {
+    let elf = parse(data)?;
+    let mut resources = metadata::read(&elf)?.kernels;
+    let code_sizes: HashMap<_, _> = defined(&elf)?
+        .map(|symbol| (symbol.name(), symbol.size))
+        .collect();
+    Ok(defined(&elf)?
+        .filter_map(|symbol| {
+            let name = kernel_name(&symbol)?;
+            Some(Kernel {
+                name: String::from_utf8_lossy(name).into_owned(),
+                code_size: code_sizes.get(name).copied().unwrap_or(0),
+                ..resources.remove(symbol.name()).unwrap_or_default()
+            })
+        })
+        .collect())
+}
+
+fn parse(data: &[u8]) -> Result<Elf<'_>> {
+    let elf = Elf::parse(data)?;
+    if elf::machine(data) != Some(EM_AMDGPU) {
+        return Err(Error::damaged("the ELF file is not an AMD code object"));
+    }
+    Ok(elf)
+}
+
+fn defined<'a>(elf: &Elf<'a>) -> Result<impl Iterator<Item = Symbol<'a>> + use<'a>> {
+    Ok(elf
+        .symbols()?
+        .into_iter()
+        .filter(|symbol| symbol.section != 0))
+}
+
+fn kernel_name<'a>(symbol: &Symbol<'a>) -> Option<&'a [u8]> {
+    match symbol.kind {
+        STT_OBJECT => symbol.name().strip_suffix(b".kd"),
+        STT_HSA_KERNEL => Some(symbol.name()),
+        _ => None,
+    }
+}
+
+fn target(elf: &Elf<'_>, version: u16) -> Result<Target> {
+    let [code, ..] = elf.flags.to_le_bytes();
+    let Some(processor) = amd::find_elf_code(code).map(|known| known.name) else {
+        // A processor newer than our table is still named in the metadata.
+        let id = metadata::read(elf)?.target_id;
+        return Ok(Target::new(
+            &id.unwrap_or_else(|| format!("amdgcn-{code:#04x}")),
+        ));
+    };
+    let (sramecc, xnack) = if version >= 4 {
+        let setting = |shift: u32| match elf.flags >> shift & 0b11 {
+            2 => Some(false),
+            3 => Some(true),
+            // Unsupported by the processor, or either.
+            _ => None,
+        };
+        (setting(SRAMECC_SHIFT), setting(XNACK_SHIFT))
+    } else {
+        // These versions cannot say "either", so it matters which of their processors had a choice.
+        let setting = |bit: u32, with_choice: &[&str]| {
+            let has_choice = with_choice.iter().any(|name| processor.starts_with(name));
+            has_choice.then_some(elf.flags & bit != 0)
+        };
+        (
+            setting(OLD_SRAMECC, &["gfx906", "gfx908", "gfx90a"]),
+            setting(OLD_XNACK, &["gfx801", "gfx810", "gfx9", "gfx101"]),
+        )
+    };
+    let processor = processor.to_owned();
+    Ok(Gfx {
+        processor,
+        sramecc,
+        xnack,
+    }
+    .into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ABI_VERSION_AT: usize = 8;
+    const FLAGS_AT: usize = 48;
+
+    fn fixture(path: &str) -> Vec<u8> {
+        std::fs::read(format!("{}/../fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    }
+
+    fn with_header(abi_version: u8, flags: u32) -> String {
+        let mut object = fixture("vendors/saxpy.gfx90a_xnack_on.co");
+        object[ABI_VERSION_AT] = abi_version;
+        object[FLAGS_AT..][..4].copy_from_slice(&flags.to_le_bytes());
+        describe(&object).unwrap().target.to_string()
+    }
+
+    #[test]
+    fn the_target_and_length_come_from_the_elf() {
+        for (file, target, version) in [
+            ("vendors/saxpy.gfx90a_xnack_on.co", "gfx90a:xnack+", "6.0"),
+            ("vendors/saxpy.gfx90a_xnack_off.co", "gfx90a:xnack-", "6.0"),
+            ("vendors/saxpy.gfx942.co", "gfx942", "6.0"),
+            ("vendors/saxpy.gfx1100.co", "gfx1100", "6.0"),
+            ("vendors/saxpy.gfx11-generic.co", "gfx11-generic", "6.1"),
+            ("formats/gfx90a_xnack_on.co", "gfx90a:xnack+", "5.0"),
+        ] {
+            let object = fixture(file);
+            let info = describe(&[&object[..], b"what follows"].concat()).unwrap();
+            assert_eq!(info.target.to_string(), target);
+            assert_eq!(info.version.unwrap().to_string(), version);
+            assert_eq!(info.size, object.len() as u64);
+            assert!(!info.empty && !info.link_input);
+        }
+    }
+
+    #[test]
+    fn features_are_read_as_the_version_stores_them() {
+        assert_eq!(with_header(2, 0xe2f), "gfx906:sramecc+:xnack-");
+        assert_eq!(with_header(1, 0x12f), "gfx906:sramecc-:xnack+");
+        assert_eq!(with_header(1, 0x036), "gfx1030");
+    }
+
+    #[test]
+    fn an_unknown_processor_is_named_by_the_metadata() {
+        assert_eq!(with_header(4, 0x7fe), "gfx90a:xnack+");
+    }
+
+    #[test]
+    fn a_kernel_has_what_llvm_readelf_shows() {
+        let object = fixture("vendors/saxpy.gfx942.co");
+        let saxpy = Kernel {
+            name: "saxpy".to_owned(),
+            code_size: 124,
+            registers: Some(6),
+            shared_memory: Some(0),
+            parameters: Some(vec![4, 4, 8, 8]),
+        };
+        assert_eq!(kernels(&object).unwrap(), [saxpy]);
+        assert_eq!(kernel_names(&object).unwrap(), ["saxpy"]);
+    }
+
+    #[test]
+    fn damage_is_an_error_and_never_a_panic() {
+        let mut object = fixture("vendors/saxpy.gfx942.co");
+        for at in 0..object.len() {
+            assert!(describe(&object[..at]).is_err());
+            object[at] ^= 0xff;
+            let _ = (describe(&object), kernels(&object));
+            object[at] ^= 0xff;
+        }
+        assert!(describe(&fixture("images/saxpy.sm_90.cubin")).is_err());
+    }
+}

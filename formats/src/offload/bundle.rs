@@ -1,0 +1,95 @@
+//! Clang's offload bundle, HIP's counterpart of the fatbin: a table of ids, then the images.
+
+use super::{Entry, Label, range_in};
+use crate::bytes::Cursor;
+use crate::target::Gfx;
+use crate::{Error, ImageInfo, ImageKind, Result};
+
+/// Starts a bundle, and the name of a host file's section that holds a bundled image.
+pub(super) const MAGIC: &str = "__CLANG_OFFLOAD_BUNDLE__";
+
+/// Offset, size and the id's length.
+const ROW_LEN: usize = 24;
+/// HIP's runtime maps images straight from the file.
+const ALIGNMENT: usize = 4096;
+/// Every bundle has an empty entry for the host.
+const HOST_ID: &str = "host-x86_64-unknown-linux-gnu-";
+
+/// The entries that hold GPU code, and the end of the table or of the last image.
+fn read(data: &[u8]) -> Result<(Vec<Entry<'_>>, usize)> {
+    let mut table = Cursor::new(data, "the bundle's table");
+    if table.take(MAGIC.len() as u64)? != MAGIC.as_bytes() {
+        return Err(Error::damaged("not an offload bundle"));
+    }
+    let (mut entries, mut end) = (Vec::new(), 0);
+    for _ in 0..table.u64()? {
+        let (offset, size, id_len) = (table.u64()?, table.u64()?, table.u64()?);
+        let id = str::from_utf8(table.take(id_len)?)
+            .ok()
+            .filter(|id| id.contains('-'))
+            .ok_or_else(|| Error::damaged("the bundle's table has a malformed id"))?;
+        if size != 0 {
+            let range = range_in(data, offset, size, "an image of the bundle")?;
+            end = end.max(range.end);
+            entries.extend(Label::of_bundle_id(id).map(|label| Entry { label, range }));
+        }
+    }
+    Ok((entries, end.max(data.len() - table.rest().len())))
+}
+
+pub(super) fn len(data: &[u8]) -> Result<usize> {
+    Ok(read(data)?.1)
+}
+
+pub(super) fn entries(bundle: &[u8]) -> Result<Vec<Entry<'_>>> {
+    Ok(read(bundle)?.0)
+}
+
+/// An uncompressed bundle of these AMD code objects, as `hipModuleLoadData` takes it.
+pub fn write(images: &[(&ImageInfo, &[u8])]) -> Result<Vec<u8>> {
+    let mut entries = vec![(HOST_ID.to_owned(), &[][..])];
+    let mut targets: Vec<&Gfx> = Vec::new();
+    for &(info, image) in images {
+        let target = Gfx::of(&info.target)
+            .filter(|_| info.kind == ImageKind::HSACO)
+            .ok_or_else(|| Error::unsupported(format!("a bundle cannot hold a {info}")))?;
+        if let Some(other) = targets.iter().find(|other| conflict(other, target)) {
+            return Err(Error::unsupported(format!(
+                "a bundle cannot hold both {other} and {target}: images for one processor must \
+                 name the same features, and differ in one"
+            )));
+        }
+        targets.push(target);
+        // The offload kind tells the runtime how to read the target id.
+        let is_old = info.version.is_some_and(|version| version.major() < 4);
+        let kind = if is_old { "hip" } else { "hipv4" };
+        entries.push((format!("{kind}-amdgcn-amd-amdhsa--{target}"), image));
+    }
+
+    let mut bundle = MAGIC.as_bytes().to_vec();
+    bundle.extend((entries.len() as u64).to_le_bytes());
+    let mut end = bundle.len()
+        + entries
+            .iter()
+            .map(|(id, _)| ROW_LEN + id.len())
+            .sum::<usize>();
+    for (id, image) in &entries {
+        let offset = end.next_multiple_of(ALIGNMENT);
+        end = offset + image.len();
+        for field in [offset, image.len(), id.len()] {
+            bundle.extend((field as u64).to_le_bytes());
+        }
+        bundle.extend(id.as_bytes());
+    }
+    for (_, image) in entries {
+        bundle.resize(bundle.len().next_multiple_of(ALIGNMENT), 0);
+        bundle.extend_from_slice(image);
+    }
+    Ok(bundle)
+}
+
+/// Clang's rule, which lets a runtime take the first entry that fits.
+fn conflict(a: &Gfx, b: &Gfx) -> bool {
+    let named = |gfx: &Gfx| gfx.features().map(|(_, setting)| setting.is_some());
+    a == b || (a.processor == b.processor && named(a) != named(b))
+}
