@@ -4,7 +4,7 @@ mod lexer;
 mod outline;
 mod repair;
 
-pub use repair::{Repair, repair};
+pub use repair::{Repair, Repaired, repair};
 
 use self::lexer::Lexer;
 use self::outline::Outline;

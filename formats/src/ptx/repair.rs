@@ -28,8 +28,11 @@ impl fmt::Display for Repair {
     }
 }
 
-/// The PTX in `file` as the driver takes it, and what had to change; `None` if it is not PTX.
-pub fn repair(file: &[u8]) -> Result<Option<(Cow<'_, [u8]>, Vec<Repair>)>> {
+/// PTX as the driver takes it, and what had to change.
+pub type Repaired<'a> = (Cow<'a, [u8]>, Vec<Repair>);
+
+/// The PTX in `file`, repaired; `None` if it is not PTX.
+pub fn repair(file: &[u8]) -> Result<Option<Repaired<'_>>> {
     let (mut text, repair) = match file {
         [0xef, 0xbb, 0xbf, rest @ ..] => (rest.into(), Some(Repair::ByteOrderMark)),
         [0xff, 0xfe, rest @ ..] | rest @ [1..0x80, 0, 1..0x80, 0, ..] => {

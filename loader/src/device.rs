@@ -1,0 +1,145 @@
+//! The GPUs of this machine.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use kernpack_formats::target::Sm;
+
+use crate::driver::{Context, DeviceId};
+use crate::{ComputeCapability, Driver, Error, ErrorKind, Jit, Platform, Result};
+
+/// An NVIDIA GPU of this machine, and the context that modules are loaded into.
+///
+/// Clones share the context, and the last of them and of their modules releases it.
+#[derive(Clone, Debug)]
+pub struct Device {
+    shared: Arc<Shared>,
+    platform: Platform,
+}
+
+#[derive(Debug)]
+struct Shared {
+    driver: &'static Driver,
+    id: DeviceId,
+    ordinal: usize,
+    name: String,
+    capability: ComputeCapability,
+    context: OnceLock<Arc<Context>>,
+}
+
+impl Device {
+    /// The GPU with this number, as CUDA counts them, and its primary context.
+    ///
+    /// The context is made at the first load, while the image is being decoded.
+    ///
+    /// # Errors
+    /// [`Error::is_no_gpu`] tells a machine without a GPU or driver from other failures.
+    pub fn open(ordinal: usize) -> Result<Self> {
+        let driver = Driver::get()?;
+        Self::new(driver, ordinal, driver.device(ordinal)?, OnceLock::new())
+    }
+
+    /// The GPU of the calling thread's current context, and that context.
+    ///
+    /// A primary context, which the CUDA runtime, PyTorch and cudarc use, is kept alive from here.
+    /// One made with `cuCtxCreate` cannot be: do not destroy it before its modules are dropped.
+    pub fn current() -> Result<Self> {
+        let driver = Driver::get()?;
+        let count = driver.start()?;
+        let (context, id) = Context::current(driver)?;
+        let ordinal =
+            (0..count).find(|&ordinal| driver.device(ordinal).is_ok_and(|found| found == id));
+        let ordinal = ordinal.ok_or_else(|| {
+            Error::new(
+                ErrorKind::Driver,
+                "the driver does not list the current context's GPU",
+            )
+        })?;
+        Self::new(driver, ordinal, id, Arc::new(context).into())
+    }
+
+    fn new(
+        driver: &'static Driver,
+        ordinal: usize,
+        id: DeviceId,
+        context: OnceLock<Arc<Context>>,
+    ) -> Result<Self> {
+        let (name, capability) = (driver.device_name(id)?, driver.capability(id)?);
+        let place = format!("GPU {ordinal} ({name}, {})", Sm::plain(capability));
+        let platform = Platform::of_device(capability, driver.version(), &place);
+        Ok(Self {
+            shared: Arc::new(Shared {
+                driver,
+                id,
+                ordinal,
+                name,
+                capability,
+                context,
+            }),
+            platform,
+        })
+    }
+
+    /// Sets the JIT policy, which otherwise comes from `CUDA_FORCE_PTX_JIT` and
+    /// `CUDA_DISABLE_PTX_JIT`, or their forms without `_PTX`.
+    #[must_use]
+    pub fn with_jit(self, jit: Jit) -> Self {
+        Self {
+            platform: self.platform.with_jit(jit),
+            ..self
+        }
+    }
+
+    /// The GPU's number.
+    pub fn ordinal(&self) -> usize {
+        self.shared.ordinal
+    }
+
+    /// The product's name, such as `NVIDIA H100 80GB HBM3`.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    /// The GPU's compute capability.
+    pub fn compute_capability(&self) -> ComputeCapability {
+        self.shared.capability
+    }
+
+    /// This GPU with its driver and JIT policy, for [`Pack::select`](crate::Pack::select) and
+    /// [`Pack::load_with`](crate::Pack::load_with).
+    pub fn platform(&self) -> &Platform {
+        &self.platform
+    }
+
+    /// The `CUcontext`, to make current before launching. It is made now if it does not exist yet.
+    pub fn raw_context(&self) -> Result<*mut c_void> {
+        Ok(self.context()?.as_raw())
+    }
+
+    pub(crate) fn has_context(&self) -> bool {
+        self.shared.context.get().is_some()
+    }
+
+    pub(crate) fn context(&self) -> Result<&Arc<Context>> {
+        let Shared {
+            driver,
+            id,
+            context,
+            ..
+        } = &*self.shared;
+        if let Some(context) = context.get() {
+            return Ok(context);
+        }
+        // Threads that race here retain the same context, and all but one release it again.
+        let primary = Context::primary(driver, *id)?;
+        Ok(context.get_or_init(|| Arc::new(primary)))
+    }
+}
+
+/// `GPU 0 (NVIDIA H100 80GB HBM3, sm_90) with driver 580 (CUDA 13.0)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.platform.fmt(f)
+    }
+}

@@ -1,0 +1,94 @@
+//! The driver's entry points and constants, as `cuda.h` declares them.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use libloading::Library;
+
+/// A `CUresult`.
+pub(crate) type Code = c_uint;
+/// A `CUcontext`, `CUmodule`, `CUlibrary` or `CUfunction`.
+pub(crate) type Handle = *mut c_void;
+
+/// The values of `CUresult` that decide something here.
+pub(crate) mod code {
+    use super::Code;
+
+    pub(crate) const SUCCESS: Code = 0;
+    pub(crate) const STUB_LIBRARY: Code = 34;
+    pub(crate) const NO_DEVICE: Code = 100;
+    pub(crate) const INVALID_IMAGE: Code = 200;
+    pub(crate) const NO_BINARY_FOR_GPU: Code = 209;
+    pub(crate) const INVALID_PTX: Code = 218;
+    pub(crate) const JIT_COMPILER_NOT_FOUND: Code = 221;
+    pub(crate) const UNSUPPORTED_PTX_VERSION: Code = 222;
+    pub(crate) const JIT_COMPILATION_DISABLED: Code = 223;
+    pub(crate) const NOT_FOUND: Code = 500;
+}
+
+pub(super) const ATTRIBUTE_CAPABILITY_MAJOR: c_int = 75;
+pub(super) const ATTRIBUTE_CAPABILITY_MINOR: c_int = 76;
+pub(super) const JIT_ERROR_LOG_BUFFER: c_int = 5;
+pub(super) const JIT_ERROR_LOG_BUFFER_SIZE: c_int = 6;
+
+/// Declares a table of entry points, each with its symbols from the preferred one to the oldest.
+macro_rules! entry_points {
+    ($(#[$doc:meta])* $table:ident { $($field:ident = [$($symbol:literal),+] ($($argument:ty),*);)+ }) => {
+        $(#[$doc])*
+        pub(super) struct $table {
+            $(pub(super) $field: unsafe extern "system" fn($($argument),*) -> Code,)+
+        }
+
+        impl $table {
+            /// Looks all of them up, or names the first that is missing.
+            ///
+            /// The table must not outlive `library`.
+            pub(super) fn find(library: &Library) -> Result<Self, &'static str> {
+                Ok(Self {$($field: {
+                    let symbols = [$($symbol),+];
+                    // SAFETY: the field's type is the one that `cuda.h` gives each of these symbols.
+                    let found = symbols.iter().find_map(|&symbol| unsafe { library.get(symbol) }.ok());
+                    *found.ok_or(symbols[0])?
+                },)+})
+            }
+        }
+    };
+}
+
+entry_points! {
+    /// What every driver since CUDA 7.0 has.
+    Core {
+        init = ["cuInit"] (c_uint);
+        driver_version = ["cuDriverGetVersion"] (*mut c_int);
+        error_name = ["cuGetErrorName"] (Code, *mut *const c_char);
+        device_count = ["cuDeviceGetCount"] (*mut c_int);
+        device_get = ["cuDeviceGet"] (*mut c_int, c_int);
+        device_name = ["cuDeviceGetName"] (*mut c_char, c_int, c_int);
+        device_attribute = ["cuDeviceGetAttribute"] (*mut c_int, c_int, c_int);
+        primary_retain = ["cuDevicePrimaryCtxRetain"] (*mut Handle, c_int);
+        primary_release = ["cuDevicePrimaryCtxRelease_v2", "cuDevicePrimaryCtxRelease"] (c_int);
+        context_current = ["cuCtxGetCurrent"] (*mut Handle);
+        context_device = ["cuCtxGetDevice"] (*mut c_int);
+        context_push = ["cuCtxPushCurrent_v2"] (Handle);
+        context_pop = ["cuCtxPopCurrent_v2"] (*mut Handle);
+        module_load = ["cuModuleLoadData"] (*mut Handle, *const c_void);
+        module_load_with = ["cuModuleLoadDataEx"] (*mut Handle, *const c_void, c_uint, *mut c_int, *mut *mut c_void);
+        module_unload = ["cuModuleUnload"] (Handle);
+        module_function = ["cuModuleGetFunction"] (*mut Handle, Handle, *const c_char);
+    }
+}
+
+entry_points! {
+    /// Asking whether a primary context exists, without making it.
+    PrimaryState {
+        get = ["cuDevicePrimaryCtxGetState"] (c_int, *mut c_uint, *mut c_int);
+    }
+}
+
+entry_points! {
+    /// The library calls of CUDA 12.0.
+    Libraries {
+        load = ["cuLibraryLoadData"] (*mut Handle, *const c_void, *mut c_int, *mut *mut c_void, c_uint, *mut c_int, *mut *mut c_void, c_uint);
+        module = ["cuLibraryGetModule"] (*mut Handle, Handle);
+        unload = ["cuLibraryUnload"] (Handle);
+    }
+}

@@ -1,0 +1,116 @@
+//! The crate's one error type.
+
+use std::fmt;
+
+use kernpack_formats as formats;
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a pack could not be opened or a module not be loaded.
+///
+/// The message says what was found, what was needed and what to do, and may span several lines.
+/// `Debug` shows the same text, so that `unwrap` and `main` print something readable.
+#[derive(Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    driver_code: Option<u32>,
+}
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No NVIDIA driver library was found.
+    NoDriver,
+    /// The library that was found is the toolkit's stub, which is only for linking.
+    StubDriver,
+    /// The driver sees no GPU, or not the one asked for.
+    NoGpu,
+    /// Only PTX fits, and the driver's JIT compiler library is missing.
+    NoJitLibrary,
+    /// No image of the module fits the platform, or each that does was refused.
+    NoImage,
+    /// The pack is cut off or changed, or is not a pack.
+    Damaged,
+    /// The pack needs a newer release of this crate, or is past a limit.
+    Unsupported,
+    /// The pack's digest is not the pinned one.
+    WrongDigest,
+    /// There is no module or kernel of that name.
+    NotFound,
+    /// A GPU's or driver's name, or another argument, makes no sense.
+    InvalidArgument,
+    /// The pack's file could not be read.
+    Io,
+    /// The driver, or the closure of [`Pack::load_with`](crate::Pack::load_with), failed otherwise.
+    Driver,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            driver_code: None,
+        }
+    }
+
+    pub(crate) fn from_format(error: formats::Error) -> Self {
+        let kind = match error.kind() {
+            formats::ErrorKind::Damaged => ErrorKind::Damaged,
+            formats::ErrorKind::Unsupported | formats::ErrorKind::Limit => ErrorKind::Unsupported,
+            formats::ErrorKind::Usage => ErrorKind::InvalidArgument,
+            formats::ErrorKind::Io => ErrorKind::Io,
+        };
+        Self::new(kind, error.to_string())
+    }
+
+    pub(crate) fn with_driver_code(self, driver_code: Option<u32>) -> Self {
+        Self {
+            driver_code,
+            ..self
+        }
+    }
+
+    pub(crate) fn within(self, place: impl fmt::Display) -> Self {
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether this machine has no NVIDIA GPU to use: the cue to fall back to the CPU.
+    pub fn is_no_gpu(&self) -> bool {
+        matches!(
+            self.kind,
+            ErrorKind::NoDriver | ErrorKind::StubDriver | ErrorKind::NoGpu
+        )
+    }
+
+    /// The `CUresult` behind this error, if the driver returned one.
+    pub fn driver_code(&self) -> Option<u32> {
+        self.driver_code
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,130 @@
+//! What an image is selected for.
+
+use std::sync::Arc;
+use std::{env, fmt};
+
+use kernpack_formats::gpus::{DriverVersion, Gpu, list};
+use kernpack_formats::select::{self, Policy};
+
+use crate::{ComputeCapability, Error, ErrorKind, Result, Version};
+
+/// Whether the driver may compile PTX.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Jit {
+    /// PTX is compiled where no cubin fits.
+    #[default]
+    Allow,
+    /// Cubins are ignored. This tests the PTX that future GPUs will get.
+    Force,
+    /// PTX is ignored, so that a load never waits for the compiler.
+    Disable,
+}
+
+/// A GPU plus its driver: a [`Device`](crate::Device)'s, or one that the caller describes.
+///
+/// Described platforms ignore the environment and need no driver.
+///
+/// ```
+/// let platform = kernpack::Platform::named("RTX 4090", Some("550"))?;
+/// assert_eq!(platform.to_string(), "sm_89 with driver 550 (CUDA 12.4)");
+/// # Ok::<(), kernpack::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Platform {
+    pub(crate) inner: select::Platform,
+    pub(crate) policy: Policy,
+    name: Arc<str>,
+}
+
+impl Platform {
+    fn new(inner: select::Platform) -> Self {
+        Self {
+            name: inner.to_string().into(),
+            inner,
+            policy: Policy::default(),
+        }
+    }
+
+    pub(crate) fn of_device(gpu: ComputeCapability, driver: Version, place: &str) -> Self {
+        // Each variable overrides its short form, even to turn it off.
+        let is_on = |long: &str, short: &str| {
+            env::var_os(long)
+                .or_else(|| env::var_os(short))
+                .is_some_and(|value| value == "1")
+        };
+        Self {
+            inner: select::Platform::detected(gpu, driver),
+            policy: Policy {
+                force_jit: is_on("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"),
+                disable_jit: is_on("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"),
+                ..Policy::default()
+            },
+            name: format!("{place} with {}", DriverVersion::of_cuda(driver).phrase()).into(),
+        }
+    }
+
+    /// One GPU as people write it: `8.6`, `sm_90`, `A100`, `MI300X`, or HIP's `gcnArchName`, such
+    /// as `gfx90a:sramecc+:xnack-`.
+    ///
+    /// `driver` is NVIDIA's, as `12.4`, `550` or `550.54.14`; by default the newest for the GPU.
+    pub fn named(gpu: &str, driver: Option<&str>) -> Result<Self> {
+        let not_one = || {
+            Error::new(
+                ErrorKind::InvalidArgument,
+                format!("{gpu:?} does not name exactly one GPU"),
+            )
+        };
+        let driver = driver
+            .map(DriverVersion::parse)
+            .transpose()
+            .map_err(Error::from_format)?;
+        let items = list::parse(gpu).map_err(Error::from_format)?;
+        match list::gpus(&items, || Err(not_one()))?.as_slice() {
+            [gpu] => Ok(Self::new(select::Platform::named(gpu, driver))),
+            _ => Err(not_one()),
+        }
+    }
+
+    /// An NVIDIA GPU under a driver of this CUDA version. It gets cubins, then PTX.
+    pub fn cuda(gpu: ComputeCapability, driver: Version) -> Self {
+        Self::new(select::Platform::detected(gpu, driver))
+    }
+
+    /// An NVIDIA GPU reached through OptiX. It gets OptiX-IR, then PTX.
+    pub fn optix(gpu: ComputeCapability, driver: Version) -> Self {
+        Self::new(select::Platform::Optix(select::Cuda {
+            gpu,
+            driver: DriverVersion::of_cuda(driver),
+            detected: true,
+        }))
+    }
+
+    /// An OpenCL device that takes SPIR-V up to this version, or none. It gets SPIR-V, then source.
+    pub fn opencl(spirv: Option<Version>) -> Self {
+        Self::new(select::Platform::named(&Gpu::OpenCl(spirv), None))
+    }
+
+    /// Sets the JIT policy.
+    #[must_use]
+    pub fn with_jit(mut self, jit: Jit) -> Self {
+        (self.policy.force_jit, self.policy.disable_jit) = (jit == Jit::Force, jit == Jit::Disable);
+        self
+    }
+
+    /// Whether cubins are ignored.
+    pub fn forces_jit(&self) -> bool {
+        self.policy.force_jit
+    }
+
+    /// Whether PTX is ignored.
+    pub fn disables_jit(&self) -> bool {
+        self.policy.disable_jit
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.name)
+    }
+}
