@@ -8,6 +8,11 @@
 #[cfg(feature = "containers")]
 pub mod amdgpu;
 pub mod bytes;
+#[cfg_attr(
+    not(feature = "encode"),
+    allow(dead_code, reason = "each transform keeps its inverse beside it")
+)]
+mod codec;
 pub mod cubin;
 pub mod digest;
 pub mod elf;

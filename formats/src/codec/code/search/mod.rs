@@ -1,0 +1,106 @@
+//! The encoder's search for the cheapest steps. Nothing here is part of the format.
+
+mod beam;
+mod finder;
+mod prices;
+
+pub(super) use beam::steps;
+
+use super::step::{Model, Step};
+use super::track::Tracks;
+use super::word::{OPCODES, OPERANDS, Registers, WORD_LEN, Word, Wrong};
+use crate::codec::elf::Isa;
+
+/// How hard to search.
+#[derive(Clone, Copy)]
+pub(super) struct Effort {
+    /// How many ways to code the words so far are kept.
+    width: usize,
+    /// How many places with the same hash are tried for a jump.
+    depth: usize,
+}
+
+impl Effort {
+    pub(super) const DEFAULT: Self = Self {
+        width: 16,
+        depth: 8,
+    };
+}
+
+/// The words of the reference and of the block, and where the latter start.
+pub(super) fn words(reference: &[u8], code: &[u8]) -> (Vec<Word>, usize) {
+    let chunks = reference.as_chunks().0.iter().chain(code.as_chunks().0);
+    (
+        chunks.copied().map(Word::from_bytes).collect(),
+        reference.len() / WORD_LEN,
+    )
+}
+
+/// What is known about each opcode of a block.
+pub(super) struct Opcodes {
+    pub(super) counts: Vec<u32>,
+    pub(super) registers: Vec<Registers>,
+}
+
+impl Opcodes {
+    /// Takes for registers the operands that `isa` allows and that vary: an unused operand is
+    /// constant, and would only be spoilt by renaming.
+    pub(super) fn of(words: &[Word], isa: Isa) -> Self {
+        let mut counts = vec![0; OPCODES];
+        let mut registers = vec![Registers::default(); OPCODES];
+        let mut first = vec![None; OPCODES];
+        for &word in words {
+            let opcode = word.opcode();
+            let first: Word = *first[opcode].get_or_insert(word);
+            counts[opcode] += 1;
+            for (i, field) in OPERANDS.into_iter().enumerate() {
+                registers[opcode].0 |= u8::from(first.get(field) != word.get(field)) << i;
+            }
+        }
+        for (opcode, registers) in registers.iter_mut().enumerate() {
+            registers.0 &= isa.possible_registers(opcode).0;
+        }
+        Self { counts, registers }
+    }
+}
+
+/// Does to `tracks` what the decoder will for the word at `here`, and returns the prediction.
+/// A literal has none.
+#[inline]
+pub(super) fn replay(
+    tracks: &mut Tracks,
+    step: Step,
+    words: &[Word],
+    here: u32,
+    registers: Registers,
+) -> Option<Word> {
+    let position = tracks.take(step, here);
+    if matches!(step.model, Model::Literal { .. }) {
+        return None;
+    }
+    let (model, word) = (words[position as usize], words[here as usize]);
+    let renaming = &mut tracks.current.renaming;
+    let predicted = renaming.apply(model, registers);
+    if predicted != word {
+        let wrong = Wrong::between(predicted, word, registers);
+        renaming.learn(model, word, Registers(wrong.common & registers.0));
+    }
+    Some(predicted)
+}
+
+/// Mixes the bits of `word` that `mask` keeps.
+pub(crate) fn hash(word: Word, mask: u128) -> u64 {
+    let [low, high] = Word::from_bits(word.bits() & mask).0;
+    let mixed = (low ^ high.wrapping_mul(0xd6e8_feb8_6659_fd93)).wrapping_mul(MULTIPLIER);
+    mixed.rotate_left(26).wrapping_mul(MULTIPLIER)
+}
+
+/// 2^64 over the golden ratio.
+pub(crate) const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// The bits of a word's opcode and modifiers, which survive register allocation and scheduling.
+pub(crate) const SHAPE: u128 =
+    (OPCODES as u128 - 1) | (u32::MAX as u128) << (8 * super::word::byte::MODIFIERS);
+
+/// The bits of a word less those that the scheduler sets.
+pub(crate) const UNSCHEDULED: u128 = (1 << (8 * super::word::byte::STALL)) - 1;

@@ -1,0 +1,233 @@
+//! Writing the chosen steps, and the corrections that they leave, as streams.
+
+use super::{
+    BASE_SHIFT, Base, JUMP_SIZE_BITS, LONG_RUN, OTHERS, OTHERS_REGISTERS, by_class, shared, token,
+};
+use crate::Result;
+use crate::bytes::put_varint;
+use crate::codec::code::search::{self, Effort, Opcodes};
+use crate::codec::code::step::{Model, Step, symbol};
+use crate::codec::code::track::Tracks;
+use crate::codec::code::word::{OPCODES, OPERANDS, RARE_FIELDS, Registers, Word, Wrong, byte};
+use crate::codec::elf::Isa;
+use crate::codec::{difference, zstd};
+
+/// An opcode with fewer words does not repay its lines in the directory.
+const MIN_CLASS_WORDS: u32 = 16;
+
+#[derive(Default)]
+struct Class {
+    opcode: u16,
+    streams: [Vec<u8>; by_class::COUNT],
+    /// The immediates against each [`Base`], of which the cheapest becomes the stream.
+    immediates: [Vec<u8>; Base::ALL.len()],
+}
+
+struct Writer {
+    shared: [Vec<u8>; shared::COUNT],
+    classes: Vec<Class>,
+    class_of: Vec<u8>,
+    registers: Vec<Registers>,
+    jump_bits: usize,
+}
+
+/// Encodes `code`, whole words, as a block whose reference block holds `reference`.
+pub(crate) fn encode(code: &[u8], reference: &[u8], isa: Isa) -> Result<Vec<u8>> {
+    let (words, start) = search::words(reference, code);
+    let mut writer = Writer::new(Opcodes::of(&words[start..], isa));
+    let steps = search::steps(&words, start, &writer.registers, Effort::DEFAULT);
+    writer.write(&words, start, &steps);
+    writer.finish()
+}
+
+impl Writer {
+    fn new(
+        Opcodes {
+            counts,
+            mut registers,
+        }: Opcodes,
+    ) -> Self {
+        let mut listed: Vec<usize> = (0..OPCODES)
+            .filter(|&op| counts[op] >= MIN_CLASS_WORDS)
+            .collect();
+        listed.sort_by_key(|&opcode| std::cmp::Reverse(counts[opcode]));
+        listed.truncate(u8::MAX.into());
+        // The top three bits are an operation's form; neighbouring streams should be alike.
+        listed.sort_by_key(|&opcode| (opcode % (OPCODES >> 3), opcode));
+
+        let mut classes = vec![Class::default()];
+        let mut class_of = vec![OTHERS; OPCODES];
+        for opcode in listed {
+            class_of[opcode] = classes.len() as u8;
+            classes.push(Class {
+                opcode: opcode as u16,
+                ..Class::default()
+            });
+        }
+        for opcode in (0..OPCODES).filter(|&opcode| class_of[opcode] == OTHERS) {
+            registers[opcode] = OTHERS_REGISTERS;
+        }
+        Self {
+            shared: Default::default(),
+            classes,
+            class_of,
+            registers,
+            jump_bits: 0,
+        }
+    }
+
+    fn write(&mut self, words: &[Word], start: usize, steps: &[Step]) {
+        let mut tracks = Tracks::new(start as u32);
+        let mut last: Vec<Word> = (0..OPCODES as u64)
+            .map(|opcode| Word([opcode, 0]))
+            .collect();
+        let mut run = 0;
+        for ((here, &word), &step) in (start as u32..).zip(&words[start..]).zip(steps) {
+            let previous = std::mem::replace(&mut last[word.opcode()], word);
+            let registers = self.registers[word.opcode()];
+            let (symbol, distance) = step.model.to_symbol(tracks.origin(here));
+            let predicted =
+                search::replay(&mut tracks, step, words, here, registers).unwrap_or(previous);
+            let exact = predicted == word;
+            if exact && symbol == symbol::NEXT && !step.switch {
+                run += 1;
+                continue;
+            }
+            self.put_run(std::mem::take(&mut run));
+            let flags = u8::from(step.switch) * token::SWITCH + u8::from(exact) * token::EXACT;
+            self.shared[shared::TOKENS].push(symbol + flags);
+            match step.model {
+                Model::Literal { .. } => self.put_opcode(word.opcode()),
+                Model::Jump(_) => self.put_jump(distance),
+                Model::Next | Model::Aside { .. } => {}
+            }
+            if !exact {
+                self.put_corrections(word, predicted, previous);
+            }
+        }
+        self.put_run(run);
+    }
+
+    fn put_run(&mut self, len: usize) {
+        let runs = &mut self.shared[shared::RUNS];
+        runs.extend(std::iter::repeat_n(LONG_RUN, len / usize::from(LONG_RUN)));
+        runs.push((len % usize::from(LONG_RUN)) as u8);
+    }
+
+    fn put_opcode(&mut self, opcode: usize) {
+        let stream = &mut self.shared[shared::OPCODES];
+        stream.push(self.class_of[opcode]);
+        if self.class_of[opcode] == OTHERS {
+            stream.extend((opcode as u16).to_le_bytes());
+        }
+    }
+
+    fn put_jump(&mut self, distance: u32) {
+        let count = distance.ilog2().saturating_sub(JUMP_SIZE_BITS);
+        let size = (count << JUMP_SIZE_BITS) + (distance >> count);
+        self.shared[shared::JUMP_SIZES].push(size as u8);
+        let stream = &mut self.shared[shared::JUMP_BITS];
+        for bit in 0..count {
+            stream.resize(self.jump_bits / 8 + 1, 0);
+            stream[self.jump_bits / 8] |= (distance >> bit & 1) as u8 * (1 << (self.jump_bits % 8));
+            self.jump_bits += 1;
+        }
+    }
+
+    fn put_corrections(&mut self, word: Word, predicted: Word, previous: Word) {
+        let registers = self.registers[word.opcode()];
+        let class = &mut self.classes[usize::from(self.class_of[word.opcode()])];
+        let wrong = Wrong::between(predicted, word, registers);
+        let put_if =
+            |wrong: bool, stream: &mut Vec<u8>, value: u8| stream.extend(wrong.then_some(value));
+        let is_wrong = |flag: u8| wrong.common & flag != 0;
+
+        let streams = &mut class.streams;
+        streams[by_class::WRONG].push(wrong.common);
+        for (i, field) in OPERANDS.into_iter().enumerate() {
+            put_if(
+                is_wrong(1 << i),
+                &mut self.shared[shared::OPERANDS + i],
+                word.get(field),
+            );
+        }
+        put_if(
+            is_wrong(Wrong::STALL),
+            &mut streams[by_class::STALL],
+            word.get(byte::STALL),
+        );
+        put_if(
+            is_wrong(Wrong::WAIT),
+            &mut streams[by_class::WAIT],
+            word.get(byte::WAIT),
+        );
+        put_if(
+            is_wrong(Wrong::RARE),
+            &mut streams[by_class::WRONG_RARE],
+            wrong.rare,
+        );
+        for (i, field) in RARE_FIELDS.into_iter().enumerate() {
+            put_if(
+                wrong.rare >> i & 1 != 0,
+                &mut streams[by_class::RARE + i],
+                word.get(field),
+            );
+        }
+        if is_wrong(Wrong::IMMEDIATE) {
+            for (base, stream) in Base::ALL.into_iter().zip(&mut class.immediates) {
+                let base = match base {
+                    Base::Zero => 0,
+                    Base::Predicted => predicted.immediate(registers),
+                    Base::Last => previous.immediate(registers),
+                };
+                let offset = word.immediate(registers).wrapping_sub(base);
+                put_varint(stream, difference(offset as u64, 0));
+            }
+        }
+    }
+
+    fn finish(mut self) -> Result<Vec<u8>> {
+        let mut directory = vec![(self.classes.len() - 1) as u8];
+        directory.extend(
+            self.classes[1..]
+                .iter()
+                .flat_map(|class| class.opcode.to_le_bytes()),
+        );
+        for (index, class) in self.classes.iter_mut().enumerate() {
+            let mut base = Base::Zero as usize;
+            if index != usize::from(OTHERS) {
+                base = cheapest(&class.immediates)?;
+                directory
+                    .push(self.registers[usize::from(class.opcode)].0 | (base as u8) << BASE_SHIFT);
+            }
+            class.streams[by_class::IMMEDIATE] = std::mem::take(&mut class.immediates[base]);
+        }
+
+        for stream in &self.shared {
+            put_varint(&mut directory, stream.len() as u64);
+        }
+        let mut fields = vec![Vec::new(); by_class::COUNT];
+        for (index, field) in fields.iter_mut().enumerate() {
+            for class in &self.classes {
+                put_varint(&mut directory, class.streams[index].len() as u64);
+                field.extend(&class.streams[index]);
+            }
+        }
+        let streams = [&directory].into_iter().chain(&self.shared).chain(&fields);
+        let runs: Vec<&[u8]> = streams.map(Vec::as_slice).collect();
+        let mut out = Vec::new();
+        put_varint(&mut out, runs.iter().map(|run| run.len() as u64).sum());
+        out.extend(zstd::encode(&runs, &[], zstd::STRONG)?);
+        Ok(out)
+    }
+}
+
+/// Which of `streams` compresses best.
+fn cheapest(streams: &[Vec<u8>]) -> Result<usize> {
+    const TRIAL_LEVEL: i32 = 9;
+    let mut best = (usize::MAX, 0);
+    for (index, stream) in streams.iter().enumerate() {
+        best = best.min((zstd::encode(&[stream], &[], TRIAL_LEVEL)?.len(), index));
+    }
+    Ok(best.1)
+}

@@ -1,0 +1,227 @@
+//! Tracks: a place in earlier code that the current code follows, and how their registers relate.
+//!
+//! Positions wrap around instead of overflowing. One that is outside the history is refused when
+//! its word is fetched.
+
+use super::step::{Model, Origin, Step};
+use super::word::{OPERANDS, Registers, Word};
+
+/// A position, and which of the words around it have already served as a model.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Cursor {
+    pub(crate) position: u32,
+    /// Bit `HERE + n` is for `position + n`. Bit `HERE` is always clear.
+    used: u64,
+}
+
+impl Cursor {
+    const HERE: u32 = 32;
+
+    pub(crate) fn at(position: u32) -> Self {
+        Self { position, used: 0 }
+    }
+
+    /// Bit `n` is set if the word `n + 1` after the cursor is unused.
+    #[inline]
+    pub(crate) fn unused_after(self) -> u32 {
+        (!self.used >> (Self::HERE + 1)) as u32
+    }
+
+    /// Bit `n` is set if the word `n + 1` before the cursor is unused.
+    #[inline]
+    pub(crate) fn unused_before(self) -> u32 {
+        (!self.used as u32).reverse_bits()
+    }
+
+    /// The offset of the `by`-th unused word after or before the cursor, if it is in the window.
+    #[inline]
+    fn offset_aside(self, by: i8) -> Option<i32> {
+        let mut unused = if by > 0 {
+            self.unused_after()
+        } else {
+            self.unused_before()
+        };
+        for _ in 1..by.unsigned_abs() {
+            unused &= unused.wrapping_sub(1);
+        }
+        (unused != 0).then(|| (unused.trailing_zeros() as i32 + 1) * i32::from(by.signum()))
+    }
+
+    /// Marks the word at `offset` as used, and leaves the cursor where it is.
+    #[inline]
+    pub(crate) fn marked(mut self, offset: i32) -> Self {
+        self.used |= 1 << Self::HERE.wrapping_add_signed(offset);
+        self
+    }
+
+    /// Marks the word at `offset` as used, and goes to the first unused word after it.
+    #[inline]
+    pub(crate) fn past(self, offset: i32) -> Self {
+        let used = self.marked(offset).used;
+        let used = if offset < 0 {
+            used << -offset
+        } else {
+            used >> offset
+        };
+        let skipped = (used >> Self::HERE).trailing_ones();
+        Self {
+            position: self.position.wrapping_add_signed(offset + skipped as i32),
+            used: used >> skipped,
+        }
+    }
+
+    /// Whether the two will take the same next few words.
+    #[cfg(feature = "encode")]
+    pub(crate) fn is_like(self, other: Self) -> bool {
+        const BEHIND: u32 = 4;
+        self.position == other.position && (self.used ^ other.used) >> (Self::HERE - BEHIND) == 0
+    }
+}
+
+/// For each register of the model code, the register that the current code has in its place.
+#[derive(Clone)]
+pub(crate) struct Renaming([u8; 256]);
+
+impl Renaming {
+    /// The register that reads as zero, which allocation never touches.
+    const RZ: u8 = 255;
+
+    const IDENTITY: Self = {
+        let mut map = [0; 256];
+        let mut register = 0;
+        while register < map.len() {
+            map[register] = register as u8;
+            register += 1;
+        }
+        Self(map)
+    };
+
+    /// The prediction that `model` gives.
+    #[inline]
+    pub(crate) fn apply(&self, model: Word, registers: Registers) -> Word {
+        let mut renamed = Word::default();
+        for byte in OPERANDS {
+            renamed.set(byte, self.0[usize::from(model.get(byte))]);
+        }
+        let mask = registers.mask();
+        Word([0, 1].map(|half| model.0[half] & !mask.0[half] | renamed.0[half] & mask.0[half]))
+    }
+
+    /// Learns from the `operands` that were predicted wrongly: sources first, then the destination.
+    #[inline]
+    pub(crate) fn learn(&mut self, model: Word, actual: Word, operands: Registers) {
+        let mut left = (operands.0 >> 1 | operands.0 << 3) & Registers::ALL;
+        let pack = |word: Word| u32::from_le_bytes([1, 2, 3, 0].map(|i| word.get(OPERANDS[i])));
+        let (model, actual) = (pack(model), pack(actual));
+        while left != 0 {
+            let shift = 8 * left.trailing_zeros();
+            left &= left - 1;
+            let (from, to) = ((model >> shift) as u8, (actual >> shift) as u8);
+            if from == Self::RZ || to == Self::RZ {
+                continue;
+            }
+            // A 64-bit value takes an even register and the next one.
+            let pair = u8::from(((from | to) & 1 == 0) & (from != Self::RZ - 1));
+            self.0[usize::from(from + pair)] = to + pair;
+            self.0[usize::from(from)] = to;
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Track {
+    pub(crate) cursor: Cursor,
+    pub(crate) renaming: Renaming,
+}
+
+/// The current track, and the one before it.
+#[derive(Clone)]
+pub(crate) struct Tracks {
+    pub(crate) current: Track,
+    pub(crate) other: Track,
+    /// The position of the instruction at which `other` was left.
+    left_at: u32,
+    anchor: u32,
+    reference_len: u32,
+}
+
+impl Tracks {
+    pub(crate) fn new(reference_len: u32) -> Self {
+        let track = Track {
+            cursor: Cursor::default(),
+            renaming: Renaming::IDENTITY,
+        };
+        Self {
+            current: track.clone(),
+            other: track,
+            left_at: reference_len,
+            anchor: 0,
+            reference_len,
+        }
+    }
+
+    /// What a jump by the instruction at `here` is measured from.
+    #[inline]
+    pub(crate) fn origin(&self, here: u32) -> Origin {
+        let position = self.current.cursor.position;
+        Origin {
+            here,
+            anchor: if position < self.reference_len {
+                position
+            } else {
+                self.anchor
+            },
+            reference_len: self.reference_len,
+        }
+    }
+
+    /// Where the other track resumes: as far on as the current code has come since leaving it.
+    #[inline]
+    pub(crate) fn resumed(&self, here: u32) -> Cursor {
+        Cursor::at(self.other.cursor.position.wrapping_add(here - self.left_at))
+    }
+
+    /// Takes the step of the instruction at `here`, and returns the position of its model.
+    ///
+    /// For a literal, which has no model on a track, and for a step aside that leaves the window,
+    /// that is `here`.
+    #[inline]
+    pub(crate) fn take(&mut self, step: Step, here: u32) -> u32 {
+        if step.switch {
+            self.other.cursor = self.resumed(here);
+            self.leave(here);
+        }
+        let cursor = self.current.cursor;
+        let (offset, once) = match step.model {
+            Model::Next => (0, false),
+            Model::Literal { replaces } => {
+                if replaces {
+                    self.current.cursor = cursor.past(0);
+                }
+                return here;
+            }
+            Model::Jump(position) => {
+                self.leave(here);
+                self.current.cursor = Cursor::at(position).past(0);
+                self.current.renaming = Renaming::IDENTITY;
+                return position;
+            }
+            Model::Aside { by, once } => match cursor.offset_aside(by) {
+                Some(offset) => (offset, once),
+                None => return here,
+            },
+        };
+        self.current.cursor = if once {
+            cursor.marked(offset)
+        } else {
+            cursor.past(offset)
+        };
+        cursor.position.wrapping_add_signed(offset)
+    }
+
+    fn leave(&mut self, here: u32) {
+        self.anchor = self.origin(here).anchor;
+        self.left_at = here;
+        std::mem::swap(&mut self.current, &mut self.other);
+    }
+}

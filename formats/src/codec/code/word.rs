@@ -1,0 +1,197 @@
+//! The word: one instruction of any architecture, in the one layout that the matcher knows.
+
+/// The bytes of a word.
+pub(crate) const WORD_LEN: usize = 16;
+
+/// How many opcodes there are.
+pub(crate) const OPCODES: usize = 1 << 12;
+
+/// Where a word's fields are, in bytes.
+pub(crate) mod byte {
+    /// The guard predicate, above the top four bits of the opcode.
+    pub(crate) const GUARD: usize = 1;
+    pub(crate) const DESTINATION: usize = 2;
+    pub(crate) const A: usize = 3;
+    /// A register, or the low byte of the immediate.
+    pub(crate) const B: usize = 4;
+    /// The first of three.
+    pub(crate) const IMMEDIATE: usize = 5;
+    pub(crate) const C: usize = 8;
+    /// The first of four.
+    pub(crate) const MODIFIERS: usize = 9;
+    /// Stall count, yield and operand reuse.
+    pub(crate) const STALL: usize = 13;
+    /// The barriers that the instruction sets.
+    pub(crate) const BARRIERS: usize = 14;
+    /// The barriers that it waits for.
+    pub(crate) const WAIT: usize = 15;
+}
+
+/// The fields that may hold a register, in the order of their bits in [`Registers`] and [`Wrong`].
+pub(crate) const OPERANDS: [usize; 4] = [byte::DESTINATION, byte::A, byte::B, byte::C];
+
+/// The fields that are seldom wrong, in the order of their bits in [`Wrong::rare`].
+pub(crate) const RARE_FIELDS: [usize; 6] = [
+    byte::GUARD,
+    byte::MODIFIERS,
+    byte::MODIFIERS + 1,
+    byte::MODIFIERS + 2,
+    byte::MODIFIERS + 3,
+    byte::BARRIERS,
+];
+
+/// An instruction, as its low and high halves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Word(pub(crate) [u64; 2]);
+
+impl Word {
+    #[inline]
+    pub(crate) fn from_bytes(bytes: [u8; WORD_LEN]) -> Self {
+        Self::from_bits(u128::from_le_bytes(bytes))
+    }
+
+    #[inline]
+    pub(crate) fn to_bytes(self) -> [u8; WORD_LEN] {
+        self.bits().to_le_bytes()
+    }
+
+    #[inline]
+    pub(crate) fn from_bits(bits: u128) -> Self {
+        Self([bits as u64, (bits >> 64) as u64])
+    }
+
+    #[inline]
+    pub(crate) fn bits(self) -> u128 {
+        u128::from(self.0[0]) | u128::from(self.0[1]) << 64
+    }
+
+    #[inline]
+    pub(crate) fn opcode(self) -> usize {
+        self.0[0] as usize % OPCODES
+    }
+
+    #[inline]
+    pub(crate) fn get(self, byte: usize) -> u8 {
+        (self.0[byte / 8] >> (byte % 8 * 8)) as u8
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, byte: usize, value: u8) {
+        self.0[byte / 8] ^= u64::from(self.get(byte) ^ value) << (byte % 8 * 8);
+    }
+
+    /// Bytes 5 to 7 if B is a register, else bytes 4 to 7, with the sign extended.
+    #[inline]
+    pub(crate) fn immediate(self, registers: Registers) -> i32 {
+        (self.0[0] as i64 >> registers.immediate_shift()) as i32
+    }
+
+    /// Sets the immediate to as many low bits of `value` as it has.
+    #[inline]
+    pub(crate) fn set_immediate(&mut self, registers: Registers, value: i32) {
+        let shift = registers.immediate_shift();
+        self.0[0] = self.0[0] & !(u64::MAX << shift) | (value as u64) << shift;
+    }
+}
+
+/// Which [`OPERANDS`] of an opcode are registers, and so get renamed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Registers(pub(crate) u8);
+
+impl Registers {
+    pub(crate) const DESTINATION: u8 = 1 << 0;
+    pub(crate) const A: u8 = 1 << 1;
+    pub(crate) const B: u8 = 1 << 2;
+    pub(crate) const C: u8 = 1 << 3;
+    pub(crate) const ALL: u8 = Self::DESTINATION | Self::A | Self::B | Self::C;
+
+    /// A word with ones in the register fields.
+    #[inline]
+    pub(crate) fn mask(self) -> Word {
+        const MASKS: [Word; 16] = {
+            let mut masks = [Word([0; 2]); 16];
+            let mut i = 0;
+            while i < masks.len() * OPERANDS.len() {
+                let (set, operand) = (i / OPERANDS.len(), i % OPERANDS.len());
+                if set >> operand & 1 != 0 {
+                    masks[set].0[OPERANDS[operand] / 8] |= 0xff << (OPERANDS[operand] % 8 * 8);
+                }
+                i += 1;
+            }
+            masks
+        };
+        MASKS[usize::from(self.0 & Self::ALL)]
+    }
+
+    #[inline]
+    fn immediate_shift(self) -> usize {
+        8 * if self.0 & Self::B != 0 {
+            byte::IMMEDIATE
+        } else {
+            byte::B
+        }
+    }
+}
+
+/// The fields in which a prediction is wrong.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Wrong {
+    /// A bit for each of the [`OPERANDS`], then the constants below.
+    pub(crate) common: u8,
+    /// A bit for each of the [`RARE_FIELDS`].
+    pub(crate) rare: u8,
+}
+
+impl Wrong {
+    pub(crate) const IMMEDIATE: u8 = 1 << 4;
+    pub(crate) const STALL: u8 = 1 << 5;
+    pub(crate) const WAIT: u8 = 1 << 6;
+    /// Some bit of [`rare`](Self::rare) is set.
+    pub(crate) const RARE: u8 = 1 << 7;
+
+    /// Compares two words of one opcode.
+    #[inline]
+    pub(crate) fn between(predicted: Word, actual: Word, registers: Registers) -> Self {
+        let bytes = nonzero_bytes(predicted.0[0] ^ actual.0[0])
+            | nonzero_bytes(predicted.0[1] ^ actual.0[1]) << 8;
+        let bit = |byte: usize, flag: u8| (bytes >> byte & 1) as u8 * flag;
+        let rare = (0..RARE_FIELDS.len()).fold(0, |rare, i| rare | bit(RARE_FIELDS[i], 1 << i));
+        let operands = (0..OPERANDS.len()).fold(0, |set, i| set | bit(OPERANDS[i], 1 << i));
+        let immediate = predicted.immediate(registers) != actual.immediate(registers);
+        let common = operands & (registers.0 | !Registers::B)
+            | (u8::from(immediate) * Self::IMMEDIATE)
+            | bit(byte::STALL, Self::STALL)
+            | bit(byte::WAIT, Self::WAIT)
+            | (u8::from(rare != 0) * Self::RARE);
+        Self { common, rare }
+    }
+}
+
+/// A bit for each byte of `x` that is not zero.
+#[inline]
+fn nonzero_bytes(x: u64) -> u32 {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+    /// Multiplying by this gathers the top bit of each byte in the top byte.
+    const GATHER: u64 = 0x0002_0408_1020_4081;
+    let top_bits = (((x & LOW_BITS) + LOW_BITS) | x) & !LOW_BITS;
+    (top_bits.wrapping_mul(GATHER) >> 56) as u32
+}
+
+/// The words that may serve as models: those of the reference block, then the block's own.
+#[derive(Clone, Copy)]
+pub(crate) struct History<'a> {
+    pub(crate) reference: &'a [[u8; WORD_LEN]],
+    pub(crate) own: &'a [[u8; WORD_LEN]],
+}
+
+impl History<'_> {
+    #[inline]
+    pub(crate) fn get(&self, position: u32) -> Option<Word> {
+        let position = position as usize;
+        let word = match position.checked_sub(self.reference.len()) {
+            None => self.reference.get(position),
+            Some(index) => self.own.get(index),
+        };
+        word.copied().map(Word::from_bytes)
+    }
+}

@@ -1,0 +1,194 @@
+//! Putting an ELF file together from its parts.
+
+use std::ops::Range;
+
+use super::info::Attributes;
+use super::records::{self, Headers, Layout, Names, Rule, section};
+use super::{Isa, MAX_GROWTH, Treatment, column, part};
+use crate::bytes::Cursor;
+use crate::codec::add_difference;
+use crate::codec::rope::Rope;
+use crate::{Error, Result};
+
+type Columns<'a> = [Cursor<'a>];
+
+fn damaged(what: &str) -> Error {
+    Error::damaged(format!("the ELF file cannot be put together: {what}"))
+}
+
+/// Rebuilds a file of `size` bytes. `zeros` gives a buffer of that many zero bytes.
+pub(crate) fn join(
+    parts: &mut [Rope<'_>; part::COUNT],
+    size: u64,
+    zeros: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
+    if size / MAX_GROWTH > parts.iter().map(Rope::len).sum() {
+        return Err(damaged("its parts are too short for its size"));
+    }
+    let tables = parts[part::TABLES].take_all()?;
+    let mut tables = Cursor::new(&tables, "the ELF file's tables");
+    let lens: Result<Vec<u64>> = (0..column::COUNT).map(|_| tables.varint()).collect();
+    let mut columns = Vec::new();
+    for len in lens? {
+        columns.push(Cursor::new(
+            tables.take(len)?,
+            "a column of the ELF file's tables",
+        ));
+    }
+    let mut file = zeros()?;
+
+    let outline = &mut columns[column::OUTLINE];
+    let isa = *Isa::ALL
+        .get(usize::from(outline.u8()?))
+        .ok_or_else(|| damaged("unknown instruction set"))?;
+    let (headers_at, section_names, symbol_names) =
+        (outline.varint()?, outline.varint()?, outline.varint()?);
+    while !outline.is_empty() {
+        let (offset, len) = (outline.varint()?, outline.varint()?);
+        let place = within(&file, offset, len)?;
+        file[place].copy_from_slice(&parts[part::REST].take(len)?);
+    }
+
+    let treatments = columns[column::TREATMENTS].rest().iter();
+    let treatments: Option<Vec<_>> = treatments
+        .map(|&t| Treatment::ALL.get(usize::from(t)).copied())
+        .collect();
+    let treatments = treatments.ok_or_else(|| damaged("unknown treatment of a section"))?;
+    let headers_place = within(
+        &file,
+        headers_at,
+        (treatments.len() * section::LAYOUT.len) as u64,
+    )?;
+    let mut headers = read_headers(&treatments, &mut columns)?;
+    let sections = || treatments.iter().zip(&headers);
+
+    for (treatment, header) in sections() {
+        if let Some(part) = treatment.verbatim_part() {
+            let place = place_of(&file, header)?;
+            file[place].copy_from_slice(&parts[part].take(section::SIZE.get(header))?);
+        }
+    }
+    let strings = |index: u64| match usize::try_from(index).ok().and_then(|i| sections().nth(i)) {
+        Some((Treatment::Strings, header)) => {
+            Ok(records::string_starts(&file[place_of(&file, header)?]))
+        }
+        _ => Ok::<_, Error>(Vec::new()),
+    };
+    let (section_names, symbol_names) = (strings(section_names)?, strings(symbol_names)?);
+
+    let mut attributes = Attributes::new();
+    for (treatment, header) in sections() {
+        let layout = match treatment {
+            Treatment::Symbols => &records::SYMBOL,
+            Treatment::Relocations => &records::RELOCATION,
+            Treatment::RelocationsWithAddends => &records::RELOCATION_WITH_ADDEND,
+            Treatment::Info => {
+                let place = place_of(&file, header)?;
+                attributes.join(&mut file[place], &mut columns)?;
+                continue;
+            }
+            Treatment::Code => {
+                let place = place_of(&file, header)?;
+                let len = isa
+                    .words_len(place.len() as u64)
+                    .ok_or_else(|| damaged("code ends within an instruction"))?;
+                isa.write_code(&parts[part::CODE].take(len)?, &mut file[place]);
+                continue;
+            }
+            _ => continue,
+        };
+        let place = place_of(&file, header)?;
+        read_records(
+            &mut file[place],
+            layout,
+            &mut columns,
+            &symbol_names,
+            &headers,
+        )?;
+    }
+
+    let mut names = Names::new(&section_names);
+    let name_column = &mut columns[column::SECTIONS + section::LAYOUT.fields.len() - 1];
+    for header in &mut headers {
+        section::NAME.set(header, name(&mut names, name_column.varint()?)?);
+    }
+    file[headers_place].copy_from_slice(headers.as_flattened());
+    Ok(file)
+}
+
+fn within(file: &[u8], offset: u64, len: u64) -> Result<Range<usize>> {
+    match offset.checked_add(len) {
+        Some(end) if end <= file.len() as u64 => Ok(offset as usize..end as usize),
+        _ => Err(damaged("a section passes its end")),
+    }
+}
+
+fn place_of(file: &[u8], header: &[u8]) -> Result<Range<usize>> {
+    within(file, section::OFFSET.get(header), section::SIZE.get(header))
+}
+
+fn name(names: &mut Names<'_>, number: u64) -> Result<u64> {
+    names
+        .offset(number)
+        .ok_or_else(|| damaged("a name is not in its string table"))
+}
+
+/// The section headers, less their names.
+fn read_headers(
+    treatments: &[Treatment],
+    columns: &mut Columns<'_>,
+) -> Result<Vec<[u8; section::LAYOUT.len]>> {
+    const FIELDS: usize = section::LAYOUT.fields.len() - 1;
+    let (mut headers, mut previous, mut end) = (Vec::new(), [0; FIELDS], 0u64);
+    for &treatment in treatments {
+        let mut header = [0; section::LAYOUT.len];
+        for (index, field) in section::LAYOUT.fields[..FIELDS].iter().enumerate() {
+            let number = columns[column::SECTIONS + index].varint()?;
+            previous[index] = match field.rule {
+                Rule::Delta => add_difference(previous[index], number),
+                Rule::SectionOffset => {
+                    add_difference(records::expected_offset(&header, end), number)
+                }
+                _ => number,
+            };
+            field.set(&mut header, previous[index]);
+        }
+        if treatment != Treatment::Absent {
+            end = section::OFFSET
+                .get(&header)
+                .wrapping_add(section::SIZE.get(&header));
+        }
+        headers.push(header);
+    }
+    Ok(headers)
+}
+
+fn read_records(
+    table: &mut [u8],
+    layout: &Layout,
+    columns: &mut Columns<'_>,
+    string_starts: &[u32],
+    headers: &Headers,
+) -> Result<()> {
+    let mut names = Names::new(string_starts);
+    for (field, column) in layout
+        .fields
+        .iter()
+        .zip(&mut columns[layout.first_column..])
+    {
+        let mut value = 0;
+        for record in table.chunks_exact_mut(layout.len) {
+            let number = column.varint()?;
+            value = match field.rule {
+                Rule::Delta => add_difference(value, number),
+                Rule::Name => name(&mut names, number)?,
+                Rule::SymbolSize => number
+                    .checked_sub(1)
+                    .unwrap_or_else(|| records::expected_size(record, headers)),
+                Rule::Plain | Rule::SectionOffset => number,
+            };
+            field.set(record, value);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! A 64-bit little-endian ELF file as six parts, each of which compresses well on its own.
+//!
+//! Tables become columns of small numbers, and machine code becomes words. The decoder follows the
+//! [`Treatment`] that is stored for each section, and knows no section by its name or type.
+
+mod info;
+mod isa;
+mod join;
+mod records;
+#[cfg(feature = "encode")]
+mod split;
+
+pub(crate) use isa::Isa;
+pub(crate) use join::join;
+#[cfg(feature = "encode")]
+pub(crate) use split::{Piece, Split, split};
+
+/// The parts, in the order in which they are stored.
+pub(crate) mod part {
+    pub(crate) const CODE: usize = 0;
+    pub(crate) const CONSTANTS: usize = 1;
+    pub(crate) const STRINGS: usize = 2;
+    pub(crate) const TABLES: usize = 3;
+    pub(crate) const MERCURY: usize = 4;
+    pub(crate) const REST: usize = 5;
+    pub(crate) const COUNT: usize = 6;
+}
+
+/// The columns of the part [`part::TABLES`].
+mod column {
+    /// The instruction set, where the section headers are, and the bytes outside all sections.
+    pub(super) const OUTLINE: usize = 0;
+    pub(super) const TREATMENTS: usize = 1;
+    /// The first of eleven.
+    pub(super) const SECTIONS: usize = 2;
+    /// The first of five.
+    pub(super) const SYMBOLS: usize = 13;
+    /// The first of four.
+    pub(super) const RELOCATIONS: usize = 18;
+    pub(super) const INFO_RECORDS: usize = 22;
+    pub(super) const INFO_SYMBOLS: usize = 23;
+    pub(super) const INFO_VALUES: usize = 24;
+    pub(super) const INFO_OFFSETS: usize = 25;
+    pub(super) const COUNT: usize = 26;
+}
+
+/// A file is at most this many times as long as its parts, which leave out sections of zeros.
+const MAX_GROWTH: u64 = 64;
+
+/// Where a section's bytes are. The number is the one stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Treatment {
+    /// It takes no room in the file, or is stored as another section.
+    Absent,
+    Zeros,
+    Rest,
+    Code,
+    Constants,
+    Strings,
+    Mercury,
+    Symbols,
+    Relocations,
+    RelocationsWithAddends,
+    Info,
+}
+
+impl Treatment {
+    const ALL: [Self; 11] = [
+        Self::Absent,
+        Self::Zeros,
+        Self::Rest,
+        Self::Code,
+        Self::Constants,
+        Self::Strings,
+        Self::Mercury,
+        Self::Symbols,
+        Self::Relocations,
+        Self::RelocationsWithAddends,
+        Self::Info,
+    ];
+
+    /// The part that holds such a section as it is.
+    fn verbatim_part(self) -> Option<usize> {
+        match self {
+            Self::Rest => Some(part::REST),
+            Self::Constants => Some(part::CONSTANTS),
+            Self::Strings => Some(part::STRINGS),
+            Self::Mercury => Some(part::MERCURY),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The images in parts: measured once, then made again whenever a block needs them.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use crate::codec::elf::{self, Isa, Piece, Split, part};
+use crate::codec::ptx;
+use crate::codec::rope::Rope;
+use crate::pack::Catalog;
+use crate::store::cache::Cache;
+use crate::store::form::Form;
+use crate::store::{Level, Source};
+use crate::{Digest, Error, ErrorKind, ImageInfo, ImageKind, Result};
+
+/// Images in parts are kept up to this many times the largest, plus [`MIN_BUDGET`].
+const BUDGET_IN_IMAGES: usize = 4;
+const MIN_BUDGET: usize = 64 << 20;
+
+/// Functions are listed only for an image with more code, which may have to be cut between them.
+const MIN_CODE_TO_LIST: usize = 1 << 20;
+
+/// What the layout needs to know of an image.
+pub(super) struct Survey {
+    pub(super) form: Form,
+    pub(super) isa: Isa,
+    pub(super) lens: [usize; part::COUNT],
+    pub(super) functions: Vec<Piece>,
+    pub(super) constants: Vec<(Digest, Range<usize>)>,
+}
+
+/// Bytes of a part of an image.
+#[derive(Clone)]
+pub(super) struct Segment {
+    pub(super) image: usize,
+    pub(super) part: usize,
+    pub(super) range: Range<usize>,
+}
+
+pub(super) struct Images<'a> {
+    infos: &'a [ImageInfo],
+    pub(super) source: &'a dyn Source,
+    /// For each image, the first with the same bytes.
+    pub(super) originals: Vec<usize>,
+    /// For each image; that of a duplicate is empty.
+    pub(super) surveys: Vec<Survey>,
+    cache: Cache<Split>,
+}
+
+impl<'a> Images<'a> {
+    pub(super) fn survey(
+        catalog: &'a Catalog,
+        source: &'a dyn Source,
+        level: Level,
+    ) -> Result<Self> {
+        let infos = &catalog.images[..];
+        let mut first = HashMap::new();
+        let originals = infos
+            .iter()
+            .enumerate()
+            .map(|(image, info)| *first.entry((info.sha256, info.size)).or_insert(image));
+        let largest = infos.iter().map(|info| info.size).max().unwrap_or(0);
+        let largest = usize::try_from(largest)
+            .map_err(|_| Error::limit("an image is too large for this machine"))?;
+        let mut images = Self {
+            infos,
+            source,
+            originals: originals.collect(),
+            surveys: Vec::new(),
+            cache: Cache::new(
+                infos.len(),
+                largest
+                    .saturating_mul(BUDGET_IN_IMAGES)
+                    .saturating_add(MIN_BUDGET),
+            ),
+        };
+        let surveys = (0..infos.len()).into_par_iter().map(|image| match level {
+            _ if images.originals[image] != image => Ok(Survey::plain(0)),
+            Level::None | Level::Fast => Ok(Survey::plain(infos[image].size as usize)),
+            Level::Default | Level::Max => Ok(Survey::of(infos[image].kind, &images.read(image)?)),
+        });
+        images.surveys = surveys.collect::<Result<_>>()?;
+        Ok(images)
+    }
+
+    pub(super) fn total_size(&self) -> u64 {
+        self.infos.iter().map(|info| info.size).sum()
+    }
+
+    /// The digest ties all readings of an image to each other and to the index.
+    fn read(&self, image: usize) -> Result<Cow<'a, [u8]>> {
+        let (bytes, info) = (self.source.read(image)?, &self.infos[image]);
+        if bytes.len() as u64 != info.size || Digest::of(&bytes) != info.sha256 {
+            return Err(Error::new(
+                ErrorKind::Io,
+                format!("the {info} changed while it was being packed"),
+            ));
+        }
+        Ok(bytes)
+    }
+
+    fn parts(&self, image: usize) -> Result<Arc<Split>> {
+        let split = self.cache.get(image, || {
+            let split = take_apart(self.surveys[image].form, self.read(image)?);
+            split.ok_or_else(|| Error::damaged("an image no longer comes apart"))
+        })?;
+        self.cache
+            .keep(&split, split.parts.iter().map(Vec::capacity).sum());
+        Ok(split)
+    }
+
+    /// The bytes of `segments`, back to back.
+    pub(super) fn gather(&self, segments: &[Segment]) -> Result<Vec<u8>> {
+        let mut bytes =
+            Vec::with_capacity(segments.iter().map(|segment| segment.range.len()).sum());
+        for segment in segments {
+            bytes.extend(&self.parts(segment.image)?.parts[segment.part][segment.range.clone()]);
+        }
+        Ok(bytes)
+    }
+}
+
+fn take_apart(form: Form, image: Cow<'_, [u8]>) -> Option<Split> {
+    let mut split = Split::default();
+    split.parts[part::REST] = match form {
+        Form::Plain => image.into_owned(),
+        Form::Ptx => ptx::shrink(&image),
+        Form::Elf => return elf::split(&image),
+    };
+    Some(split)
+}
+
+impl Survey {
+    fn plain(size: usize) -> Self {
+        let mut lens = [0; part::COUNT];
+        lens[part::REST] = size;
+        Self {
+            form: Form::Plain,
+            isa: Isa::default(),
+            lens,
+            functions: Vec::new(),
+            constants: Vec::new(),
+        }
+    }
+
+    /// Takes the image apart and joins it again. Whatever does not come back the same stays plain.
+    fn of(kind: ImageKind, image: &[u8]) -> Self {
+        /// Words are up to twice as long as their code. This keeps well within the decoder's limit.
+        const MAX_GROWTH: usize = 3;
+        let form = if kind == ImageKind::PTX {
+            Form::Ptx
+        } else {
+            Form::Elf
+        };
+        let joins = |split: &Split| {
+            let parts = split.parts.each_ref().map(|part| Rope::new(vec![part]));
+            split.parts.iter().map(Vec::len).sum::<usize>() / MAX_GROWTH <= image.len()
+                && form
+                    .join(parts, image.len() as u64, Vec::new())
+                    .is_ok_and(|joined| joined == image)
+        };
+        let Some(split) = take_apart(form, image.into()).filter(joins) else {
+            return Self::plain(image.len());
+        };
+        let lens = split.parts.each_ref().map(Vec::len);
+        let digest = |piece: Piece| {
+            (
+                Digest::of(&split.parts[part::CONSTANTS][piece.range.clone()]),
+                piece.range,
+            )
+        };
+        Self {
+            form,
+            isa: split.isa,
+            lens,
+            functions: if lens[part::CODE] > MIN_CODE_TO_LIST {
+                split.functions
+            } else {
+                Vec::new()
+            },
+            constants: split.constants.into_iter().map(digest).collect(),
+        }
+    }
+}

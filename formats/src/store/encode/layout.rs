@@ -1,0 +1,355 @@
+//! Which bytes go into which block.
+//!
+//! Neighbouring small modules form a **group**; a large module is a group by itself. A group has a
+//! **lane** for each target, and a lane has blocks of code and blocks of other parts. The blocks that
+//! hold the same source in different lanes are a **family**, and may refer to each other.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::Settings;
+use super::images::{Images, Segment, Survey};
+use crate::codec::elf::{Isa, part};
+use crate::pack::Catalog;
+use crate::store::CACHE_LIMIT;
+use crate::store::table::{Extent, MAX_BLOCK_LEN, Recipe};
+use crate::{Digest, ImageKind, Target};
+
+/// The parts that share a block.
+const DATA_PARTS: std::ops::Range<usize> = part::STRINGS..part::COUNT;
+
+/// A group of several modules is at most this long, so that all of it fits the decoder's cache.
+const MAX_GROUP_LEN: usize = CACHE_LIMIT * 3 / 4;
+
+/// The length of a block of constants.
+const POOL_LEN: usize = 4 << 20;
+
+/// The most blocks from which an image takes constants that were stored for others.
+const MAX_BORROWED_BLOCKS: usize = 8;
+
+pub(super) struct Plan {
+    pub(super) blocks: Vec<PlannedBlock>,
+    pub(super) recipes: Vec<Recipe>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct PlannedBlock {
+    pub(super) family: Family,
+    /// Set if it holds words.
+    pub(super) isa: Option<Isa>,
+    pub(super) segments: Vec<Segment>,
+    pub(super) len: usize,
+    pub(super) reference: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Family {
+    pub(super) group: usize,
+    is_code: bool,
+    /// Which piece of a large module.
+    piece: usize,
+}
+
+/// What tells lanes apart. The number counts a module's images that are alike in the rest.
+type Lane<'a> = (ImageKind, &'a Target, bool, usize);
+
+/// The images of each lane.
+type Group<'a> = BTreeMap<Lane<'a>, Vec<usize>>;
+
+struct Planner<'a> {
+    plan: Plan,
+    surveys: &'a [Survey],
+    settings: &'a Settings,
+    group: usize,
+}
+
+pub(super) fn plan(catalog: &Catalog, images: &Images<'_>, settings: &Settings) -> Plan {
+    let recipe = |survey: &Survey| Recipe {
+        form: survey.form,
+        extents: Vec::new(),
+    };
+    let mut planner = Planner {
+        plan: Plan {
+            blocks: Vec::new(),
+            recipes: images.surveys.iter().map(recipe).collect(),
+        },
+        surveys: &images.surveys,
+        settings,
+        group: 0,
+    };
+    for group in groups(catalog, images, settings.shared_len) {
+        planner.place_group(&group);
+    }
+    planner.place_constants();
+
+    let mut plan = planner.plan;
+    for (image, &original) in images.originals.iter().enumerate() {
+        plan.recipes[image] = plan.recipes[original].clone();
+        plan.recipes[image]
+            .extents
+            .sort_by_key(|extent| extent.part);
+    }
+    plan
+}
+
+/// The lengths of the code and of the other parts in each lane of a group.
+#[derive(Clone, Default)]
+struct Load<'a>(BTreeMap<Lane<'a>, [usize; 2]>);
+
+impl<'a> Load<'a> {
+    fn with(mut self, module: &Group<'a>, surveys: &[Survey]) -> Self {
+        for (&lane, images) in module {
+            let [code, data] = self.0.entry(lane).or_default();
+            for survey in images.iter().map(|&image| &surveys[image]) {
+                *code += survey.lens[part::CODE];
+                *data += survey.lens[DATA_PARTS].iter().sum::<usize>();
+            }
+        }
+        self
+    }
+
+    fn fits(&self, lane_len: usize) -> bool {
+        /// Bounds the time that the choice of references takes, and that copying a load does.
+        const MAX_LANES: usize = 64;
+        let lens = self.0.values().flatten();
+        self.0.len() <= MAX_LANES
+            && lens.clone().all(|&len| len <= lane_len)
+            && lens.sum::<usize>() <= MAX_GROUP_LEN
+    }
+}
+
+fn groups<'a>(catalog: &'a Catalog, images: &Images<'_>, shared_len: usize) -> Vec<Group<'a>> {
+    let (mut groups, mut open, mut load) = (Vec::new(), Group::new(), Load::default());
+    for entry in &catalog.modules {
+        let (mut module, mut alike) = (Group::new(), BTreeMap::new());
+        for image in entry
+            .images
+            .clone()
+            .filter(|&image| images.originals[image] == image)
+        {
+            let info = &catalog.images[image];
+            let count = alike
+                .entry((info.kind, &info.target, info.link_input))
+                .or_insert(0);
+            module.insert(
+                (info.kind, &info.target, info.link_input, *count),
+                vec![image],
+            );
+            *count += 1;
+        }
+        let alone = Load::default().with(&module, &images.surveys);
+        let together = load.clone().with(&module, &images.surveys);
+        if together.fits(shared_len) {
+            load = together;
+        } else if alone.fits(shared_len / 2) {
+            groups.push(std::mem::take(&mut open));
+            load = alone;
+        } else {
+            // A large module leaves the open group to the small ones after it.
+            groups.push(module);
+            continue;
+        }
+        for (lane, images) in module {
+            open.entry(lane).or_default().extend(images);
+        }
+    }
+    groups.push(open);
+    groups
+}
+
+impl Planner<'_> {
+    fn place_group(&mut self, group: &Group<'_>) {
+        let images = group.values().flatten().map(|&image| &self.surveys[image]);
+        let cuts = images
+            .max_by_key(|survey| survey.lens[part::CODE])
+            .map(|leader| Cuts::of(leader, self.settings.code_len));
+        for lane in group.values() {
+            let mut open = BTreeMap::new();
+            for &image in lane {
+                let survey = &self.surveys[image];
+                for (piece, range) in cuts.iter().flat_map(|cuts| cuts.apply(survey)) {
+                    let family = Family {
+                        group: self.group,
+                        is_code: true,
+                        piece,
+                    };
+                    self.place(
+                        &mut open,
+                        family,
+                        Segment {
+                            image,
+                            part: part::CODE,
+                            range,
+                        },
+                        MAX_BLOCK_LEN,
+                    );
+                }
+            }
+            // Part by part, so that like bytes lie together.
+            for (part, &image) in
+                DATA_PARTS.flat_map(|part| lane.iter().map(move |image| (part, image)))
+            {
+                let lens = &self.surveys[image].lens;
+                let pieces = lens[DATA_PARTS]
+                    .iter()
+                    .sum::<usize>()
+                    .div_ceil(self.settings.data_len);
+                let cut =
+                    |piece: usize| (lens[part] as u64 * piece as u64 / pieces as u64) as usize;
+                for piece in 0..pieces {
+                    let family = Family {
+                        group: self.group,
+                        is_code: false,
+                        piece,
+                    };
+                    self.place(
+                        &mut open,
+                        family,
+                        Segment {
+                            image,
+                            part,
+                            range: cut(piece)..cut(piece + 1),
+                        },
+                        MAX_BLOCK_LEN,
+                    );
+                }
+            }
+        }
+        self.group += 1;
+    }
+
+    /// Stores each large section of constants once, however many images have it.
+    fn place_constants(&mut self) {
+        let mut stored: HashMap<Digest, Vec<Extent>> = HashMap::new();
+        let mut open = BTreeMap::new();
+        let family = Family {
+            group: self.group,
+            is_code: false,
+            piece: 0,
+        };
+        for (image, survey) in self.surveys.iter().enumerate() {
+            let mut borrowed = BTreeSet::new();
+            for (digest, range) in &survey.constants {
+                let extents = &mut self.plan.recipes[image].extents;
+                if let Some(earlier) = stored.get(digest) {
+                    // A section takes up all but the first and last of its blocks.
+                    borrowed.extend([earlier[0].block, earlier[earlier.len() - 1].block]);
+                    if borrowed.len() <= MAX_BORROWED_BLOCKS {
+                        extents.extend_from_slice(earlier);
+                        continue;
+                    }
+                }
+                let mut before = std::mem::take(extents);
+                self.place(
+                    &mut open,
+                    family,
+                    Segment {
+                        image,
+                        part: part::CONSTANTS,
+                        range: range.clone(),
+                    },
+                    POOL_LEN,
+                );
+                let extents = &mut self.plan.recipes[image].extents;
+                stored.insert(*digest, extents.clone());
+                before.append(extents);
+                *extents = before;
+            }
+        }
+    }
+
+    /// Appends `segment` to the lane's `open` block of `family`, and to new ones as that fills up.
+    fn place(
+        &mut self,
+        open: &mut BTreeMap<Family, usize>,
+        family: Family,
+        mut segment: Segment,
+        max_len: usize,
+    ) {
+        let Plan { blocks, recipes } = &mut self.plan;
+        while !segment.range.is_empty() {
+            if open
+                .get(&family)
+                .is_none_or(|&block| blocks[block].len == max_len)
+            {
+                open.insert(family, blocks.len());
+                let isa = family.is_code.then_some(self.surveys[segment.image].isa);
+                blocks.push(PlannedBlock {
+                    family,
+                    isa,
+                    ..PlannedBlock::default()
+                });
+            }
+            let (index, block) = (open[&family], &mut blocks[open[&family]]);
+            let (start, len) = (
+                segment.range.start,
+                segment.range.len().min(max_len - block.len),
+            );
+            block.segments.push(Segment {
+                range: start..start + len,
+                ..segment
+            });
+            let extents = &mut recipes[segment.image].extents;
+            match extents.last_mut() {
+                Some(last)
+                    if (last.part, last.block, last.range.end)
+                        == (segment.part, index, block.len) =>
+                {
+                    last.range.end += len
+                }
+                _ => extents.push(Extent {
+                    part: segment.part,
+                    block: index,
+                    range: block.len..block.len + len,
+                }),
+            }
+            block.len += len;
+            segment.range.start += len;
+        }
+    }
+}
+
+/// Where a large module's code is cut. A function goes to the same piece for every target, so that
+/// each block finds its functions in its reference.
+struct Cuts {
+    code_len: usize,
+    pieces: usize,
+    by_name: HashMap<u64, usize>,
+}
+
+impl Cuts {
+    fn of(leader: &Survey, code_len: usize) -> Self {
+        let pieces = leader.lens[part::CODE].div_ceil(code_len.max(1));
+        let mut cuts = Self {
+            code_len,
+            pieces,
+            by_name: HashMap::new(),
+        };
+        let functions = leader.functions.iter();
+        cuts.by_name = functions
+            .map(|f| (f.name, cuts.by_place(f.range.start, leader)))
+            .collect();
+        cuts
+    }
+
+    fn by_place(&self, offset: usize, survey: &Survey) -> usize {
+        (offset as u64 * self.pieces as u64 / survey.lens[part::CODE] as u64) as usize
+    }
+
+    /// The image's code in order, each range with its piece.
+    fn apply(&self, survey: &Survey) -> Vec<(usize, std::ops::Range<usize>)> {
+        if survey.functions.is_empty() || survey.lens[part::CODE] <= self.code_len / 2 {
+            return vec![(0, 0..survey.lens[part::CODE])];
+        }
+        let piece = |name, start| {
+            self.by_name
+                .get(name)
+                .copied()
+                .unwrap_or_else(|| self.by_place(start, survey))
+        };
+        survey
+            .functions
+            .iter()
+            .map(|f| (piece(&f.name, f.range.start), f.range.clone()))
+            .collect()
+    }
+}

@@ -1,0 +1,201 @@
+//! The block table: what blocks there are, and which of their bytes make up each image.
+
+use std::ops::Range;
+
+use super::block::{Check, Codec};
+use super::form::Form;
+use crate::bytes::Cursor;
+use crate::codec::add_difference;
+use crate::codec::elf::part;
+use crate::{Error, Result};
+
+/// The most bytes that a block decodes to.
+pub const MAX_BLOCK_LEN: usize = 32 << 20;
+
+/// The most blocks that must be decoded before a block can be.
+pub const MAX_DEPTH: u8 = 4;
+
+pub(super) struct Block {
+    pub(super) codec: Codec,
+    /// An earlier block.
+    pub(super) reference: Option<usize>,
+    /// Its length once decoded.
+    pub(super) len: usize,
+    /// Its place in the payload.
+    pub(super) stored: Range<u64>,
+    pub(super) check: Check,
+}
+
+/// Decoded bytes of a block that belong to a part of an image.
+#[derive(Clone)]
+pub(super) struct Extent {
+    pub(super) part: usize,
+    pub(super) block: usize,
+    pub(super) range: Range<usize>,
+}
+
+/// How to make an image.
+#[derive(Clone)]
+pub(super) struct Recipe {
+    pub(super) form: Form,
+    /// By part, and within a part in order.
+    pub(super) extents: Vec<Extent>,
+}
+
+pub(super) struct Table {
+    pub(super) blocks: Vec<Block>,
+    /// One for each image of the catalog.
+    pub(super) recipes: Vec<Recipe>,
+}
+
+/// What an extent is stored as a difference from.
+struct Expected {
+    /// For each part, the block of its last extent.
+    block: [u64; part::COUNT],
+    /// For each block and part, the end of its last extent.
+    offset: Vec<[u32; part::COUNT]>,
+}
+
+impl Expected {
+    fn new(blocks: &[Block]) -> Self {
+        Self {
+            block: [0; part::COUNT],
+            offset: vec![[0; part::COUNT]; blocks.len()],
+        }
+    }
+
+    fn note(&mut self, extent: &Extent) {
+        self.block[extent.part] = extent.block as u64;
+        self.offset[extent.block][extent.part] = extent.range.end as u32;
+    }
+}
+
+impl Table {
+    /// Reads the table of a pack with so many images and bytes of blocks.
+    pub(super) fn parse(table: &[u8], images: usize, payload_len: u64) -> Result<Self> {
+        let mut cursor = Cursor::new(table, "the block table");
+        let blocks = parse_blocks(&mut cursor)?;
+        if blocks.last().map_or(0, |block| block.stored.end) != payload_len {
+            return Err(Error::damaged("the blocks do not fill the pack"));
+        }
+        let mut expected = Expected::new(&blocks);
+        let mut recipes = Vec::new();
+        for _ in 0..images {
+            recipes.push(parse_recipe(&mut cursor, &blocks, &mut expected)?);
+        }
+        if !cursor.is_empty() {
+            return Err(Error::damaged(
+                "the block table has more images than the pack",
+            ));
+        }
+        Ok(Self { blocks, recipes })
+    }
+
+    /// The bytes that [`parse`](Self::parse) reads.
+    #[cfg(feature = "encode")]
+    pub(super) fn to_bytes(&self) -> Vec<u8> {
+        use crate::bytes::put_varint;
+        use crate::codec::difference;
+
+        let mut out = Vec::new();
+        put_varint(&mut out, self.blocks.len() as u64);
+        for (index, block) in self.blocks.iter().enumerate() {
+            out.push(block.codec as u8);
+            put_varint(
+                &mut out,
+                block.reference.map_or(0, |reference| index - reference) as u64,
+            );
+            put_varint(&mut out, block.len as u64);
+            put_varint(&mut out, block.stored.end - block.stored.start);
+            out.extend(block.check);
+        }
+        let mut expected = Expected::new(&self.blocks);
+        for recipe in &self.recipes {
+            out.push(recipe.form as u8);
+            for part in recipe.form.parts() {
+                let extents = recipe.extents.iter().filter(|extent| extent.part == part);
+                put_varint(&mut out, extents.clone().count() as u64);
+                for extent in extents {
+                    let offset = expected.offset[extent.block][part];
+                    put_varint(
+                        &mut out,
+                        difference(extent.block as u64, expected.block[part]),
+                    );
+                    put_varint(
+                        &mut out,
+                        difference(extent.range.start as u64, offset.into()),
+                    );
+                    put_varint(&mut out, extent.range.len() as u64);
+                    expected.note(extent);
+                }
+            }
+        }
+        out
+    }
+}
+
+fn parse_blocks(cursor: &mut Cursor<'_>) -> Result<Vec<Block>> {
+    let (mut blocks, mut depths, mut end) = (Vec::new(), Vec::<u8>::new(), 0u64);
+    for index in 0..cursor.varint_as::<usize>()? {
+        let codec = Codec::from_number(cursor.u8()?)?;
+        let reference = match cursor.varint_as()? {
+            0 => None,
+            back if back <= index => Some(index - back),
+            _ => return Err(Error::damaged(format!("block {index} refers to no block"))),
+        };
+        depths.push(reference.map_or(0, |reference| depths[reference] + 1));
+        if depths[index] > MAX_DEPTH {
+            return Err(Error::limit(format!(
+                "block {index} is past the limit of {MAX_DEPTH} references in a row"
+            )));
+        }
+        let len = cursor.varint_as()?;
+        if len > MAX_BLOCK_LEN {
+            return Err(Error::limit(format!(
+                "block {index}, of {len} bytes, is past the limit of 32 MiB"
+            )));
+        }
+        let stored = end..end.saturating_add(cursor.varint()?);
+        end = stored.end;
+        blocks.push(Block {
+            codec,
+            reference,
+            len,
+            stored,
+            check: cursor.array()?,
+        });
+    }
+    Ok(blocks)
+}
+
+fn parse_recipe(
+    cursor: &mut Cursor<'_>,
+    blocks: &[Block],
+    expected: &mut Expected,
+) -> Result<Recipe> {
+    let outside = || Error::damaged("an image has an extent that is empty or outside the blocks");
+    let form = Form::from_number(cursor.u8()?)?;
+    let mut extents = Vec::new();
+    for part in form.parts() {
+        for _ in 0..cursor.varint()? {
+            let block = add_difference(expected.block[part], cursor.varint()?);
+            let block = usize::try_from(block)
+                .ok()
+                .filter(|&block| block < blocks.len())
+                .ok_or_else(outside)?;
+            let start = add_difference(expected.offset[block][part].into(), cursor.varint()?);
+            let end = start.saturating_add(cursor.varint()?);
+            if start == end || end > blocks[block].len as u64 {
+                return Err(outside());
+            }
+            let extent = Extent {
+                part,
+                block,
+                range: start as usize..end as usize,
+            };
+            expected.note(&extent);
+            extents.push(extent);
+        }
+    }
+    Ok(Recipe { form, extents })
+}

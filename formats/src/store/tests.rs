@@ -1,0 +1,278 @@
+//! Round trips, hostile blocks, and what loading costs.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use proptest::prelude::*;
+
+use super::block::check_of;
+use super::table::Table;
+use super::*;
+use crate::pack::Catalog;
+use crate::{ErrorKind, ImageInfo, ImageKind, Target};
+
+const LEVELS: [Level; 4] = [Level::None, Level::Fast, Level::Default, Level::Max];
+
+/// Images to pack.
+#[derive(Default)]
+struct Input {
+    catalog: Catalog,
+    images: Vec<Vec<u8>>,
+    progress: AtomicU64,
+}
+
+impl Source for Input {
+    fn read(&self, image: usize) -> Result<Cow<'_, [u8]>> {
+        Ok(self.images[image].as_slice().into())
+    }
+
+    fn progress(&self, bytes: u64) {
+        self.progress.fetch_add(bytes, Ordering::Relaxed);
+    }
+}
+
+#[derive(Clone, PartialEq)]
+struct Packed {
+    table: Vec<u8>,
+    payload: Vec<u8>,
+}
+
+impl Input {
+    /// Adds a module with one target for each image.
+    fn with(mut self, kind: ImageKind, images: Vec<Vec<u8>>) -> Self {
+        let info = |(index, image): (usize, &Vec<u8>)| {
+            ImageInfo::new(kind, Target::new(&format!("sm_{}", 50 + index)), image)
+        };
+        let name = format!("{:06}", self.catalog.modules.len());
+        self.catalog
+            .push(&name, images.iter().enumerate().map(info))
+            .unwrap();
+        self.images.extend(images);
+        self
+    }
+
+    fn pack(&self, level: Level) -> Packed {
+        let mut payload = Vec::new();
+        let table = encode(&self.catalog, self, level, &mut payload).unwrap();
+        Packed { table, payload }
+    }
+
+    fn open(&self, packed: &Packed) -> Result<Store> {
+        Store::parse(
+            &packed.table,
+            &self.catalog.images,
+            packed.payload.len() as u64,
+        )
+    }
+
+    fn table(&self, packed: &Packed) -> Table {
+        Table::parse(
+            &packed.table,
+            self.images.len(),
+            packed.payload.len() as u64,
+        )
+        .unwrap()
+    }
+
+    #[track_caller]
+    fn round_trip(&self, level: Level) -> Packed {
+        let packed = self.pack(level);
+        let store = self.open(&packed).unwrap();
+        for (index, image) in self.images.iter().enumerate() {
+            assert!(
+                store.image(&packed.payload, index).unwrap() == *image,
+                "image {index} at {level:?}"
+            );
+        }
+        assert_eq!(
+            store.stored_sizes().iter().sum::<u64>(),
+            packed.payload.len() as u64
+        );
+        let size: usize = self.images.iter().map(Vec::len).sum();
+        assert_eq!(self.progress.swap(0, Ordering::Relaxed), size as u64);
+        packed
+    }
+}
+
+/// The files of a folder of fixtures whose names start and end so, by name.
+fn fixtures(folder: &str, start: &str, end: &str) -> Vec<Vec<u8>> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../fixtures")
+        .join(folder);
+    let mut names: Vec<String> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
+    names.retain(|name| name.starts_with(start) && name.ends_with(end));
+    names.sort();
+    assert!(!names.is_empty());
+    names
+        .iter()
+        .map(|name| std::fs::read(folder.join(name)).unwrap())
+        .collect()
+}
+
+/// Every instruction set and form, in few bytes.
+fn small_input() -> Input {
+    Input::default()
+        .with(ImageKind::CUBIN, fixtures("images", "reduce", "cubin"))
+        .with(ImageKind::PTX, fixtures("images", "reduce", "ptx"))
+        .with(ImageKind::HSACO, fixtures("vendors", "", ".co"))
+}
+
+fn noise(seed: u64, len: usize) -> Vec<u8> {
+    let digests =
+        (0u64..).flat_map(|n| crate::Digest::of([seed, n].map(u64::to_le_bytes).as_flattened()).0);
+    digests.take(len).collect()
+}
+
+#[test]
+fn the_fixtures_come_back_and_each_level_is_smaller() {
+    let mut input = small_input().with(ImageKind::CUBIN, fixtures("formats", "", ""));
+    for name in ["hopper", "poly", "saxpy", "tiles"] {
+        input = input
+            .with(ImageKind::CUBIN, fixtures("images", name, "cubin"))
+            .with(ImageKind::PTX, fixtures("images", name, "ptx"));
+    }
+    let sizes = LEVELS.map(|level| input.round_trip(level).payload.len());
+    assert!(sizes.is_sorted_by(|a, b| a > b), "{sizes:?}");
+}
+
+#[test]
+fn the_thread_count_does_not_change_the_bytes() {
+    let input = small_input();
+    for level in LEVELS {
+        let [one, five] = [1, 5].map(|threads| {
+            let pool = rayon::ThreadPoolBuilder::new()
+                .num_threads(threads)
+                .build()
+                .unwrap();
+            pool.install(|| input.pack(level))
+        });
+        assert!(one == five, "{level:?}");
+    }
+}
+
+#[test]
+fn identical_images_are_stored_once() {
+    let image = noise(0, 10_000);
+    let input = Input::default()
+        .with(ImageKind::OTHER, vec![image.clone(), image.clone()])
+        .with(ImageKind::OTHER, vec![image, Vec::new()]);
+    for level in LEVELS {
+        assert_eq!(input.round_trip(level).payload.len(), 10_000);
+    }
+}
+
+#[test]
+fn a_changed_byte_is_caught_by_its_block() {
+    let input = small_input();
+    let mut packed = input.pack(Level::Default);
+    packed.payload[0] ^= 1;
+    let store = input.open(&packed).unwrap();
+    let results = (0..input.images.len()).map(|index| store.image(&packed.payload, index));
+    let error = results.filter_map(Result::err).next().unwrap();
+    assert_eq!(error.kind(), ErrorKind::Damaged);
+    assert!(error.to_string().contains("hash does not match"), "{error}");
+}
+
+#[test]
+fn an_image_that_changes_while_it_is_packed_is_refused() {
+    let mut input = small_input();
+    input.images[0][100] ^= 1;
+    for level in LEVELS {
+        let error = encode(&input.catalog, &input, level, &mut Vec::new()).unwrap_err();
+        assert!(error.to_string().contains("changed while"), "{error}");
+    }
+}
+
+#[test]
+fn one_module_decodes_little_and_all_decode_each_block_once() {
+    const LEN: usize = 200_000;
+    let input = (0..40).fold(Input::default(), |input, seed| {
+        input.with(ImageKind::OTHER, vec![noise(seed, LEN)])
+    });
+    let packed = input.pack(Level::Fast);
+    let store = input.open(&packed).unwrap();
+    store.image(&packed.payload, 0).unwrap();
+    assert!(store.decoded_len() <= 2 << 20);
+    for index in 0..input.images.len() {
+        store.image(&packed.payload, index).unwrap();
+    }
+    assert_eq!(store.decoded_len(), 40 * LEN as u64);
+    assert!(store.cached_len() > 0);
+    store.release();
+    assert_eq!(store.cached_len(), 0);
+}
+
+static VICTIMS: LazyLock<(Input, [Packed; 4])> = LazyLock::new(|| {
+    let input = small_input();
+    let packed = LEVELS.map(|level| input.pack(level));
+    (input, packed)
+});
+
+fn changes() -> impl Strategy<Value = Vec<(prop::sample::Index, u8)>> {
+    prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..6)
+}
+
+fn change(bytes: &mut [u8], changes: &[(prop::sample::Index, u8)]) {
+    for (at, value) in changes {
+        bytes[at.index(bytes.len())] = *value;
+    }
+}
+
+/// Whatever is wrong with a pack, an image is an error or has its declared size.
+fn decode_all(input: &Input, packed: &Packed) {
+    let Ok(store) = input.open(packed) else {
+        return;
+    };
+    store.stored_sizes();
+    for (index, image) in input.images.iter().enumerate() {
+        if let Ok(decoded) = store.image(&packed.payload, index) {
+            assert_eq!(decoded.len(), image.len());
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 128, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_bytes_come_back(
+        images in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..600), 0..4),
+        kind in prop::sample::select(&[ImageKind::CUBIN, ImageKind::PTX][..]),
+        level in prop::sample::select(&LEVELS[..]),
+    ) {
+        Input::default().with(kind, images).round_trip(level);
+    }
+
+    #[test]
+    fn damaged_images_come_back(which in any::<prop::sample::Index>(), changes in changes(), level in 2..4usize) {
+        let index = which.index(VICTIMS.0.images.len());
+        let mut images = vec![VICTIMS.0.images[index].clone(); 2];
+        change(&mut images[1], &changes);
+        Input::default().with(VICTIMS.0.catalog.images[index].kind, images).round_trip(LEVELS[level]);
+    }
+
+    #[test]
+    fn damaged_blocks_with_right_hashes_do_no_harm(changes in changes(), level in 1..4usize) {
+        let (input, mut packed) = (&VICTIMS.0, VICTIMS.1[level].clone());
+        change(&mut packed.payload, &changes);
+        let mut table = input.table(&packed);
+        for block in &mut table.blocks {
+            block.check = check_of(&packed.payload[block.stored.start as usize..block.stored.end as usize]);
+        }
+        packed.table = table.to_bytes();
+        decode_all(input, &packed);
+    }
+
+    #[test]
+    fn a_damaged_table_does_no_harm(changes in changes(), level in 0..4usize) {
+        let mut packed = VICTIMS.1[level].clone();
+        change(&mut packed.table, &changes);
+        decode_all(&VICTIMS.0, &packed);
+    }
+}
