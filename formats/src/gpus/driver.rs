@@ -50,6 +50,10 @@ impl DriverVersion {
     /// The first driver that reads zstd entries in a fatbin.
     pub const FIRST_WITH_ZSTD: Self = Self(Version::new(12, 4));
 
+    /// The first driver that is taken to read concatenated entries: that of the first toolkit seen
+    /// to write them. Driver 580 skips them.
+    pub const FIRST_WITH_CONCAT: Self = Self(Version::new(13, 5));
+
     /// The driver of a CUDA version.
     pub const fn of_cuda(cuda: Version) -> Self {
         Self(cuda)

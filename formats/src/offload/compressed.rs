@@ -97,6 +97,10 @@ pub(super) fn read(data: &[u8]) -> Result<Vec<u8>> {
     Ok(bundle)
 }
 
+pub(super) fn is_zlib(data: &[u8]) -> bool {
+    Header::parse(data).is_ok_and(|header| header.method == METHOD_ZLIB)
+}
+
 /// Compresses a bundle at this zstd level, in the oldest version that has a total size and can
 /// hold it: 2, or 3 from 4 GiB.
 pub fn write(bundle: &[u8], level: i32) -> Result<Vec<u8>> {

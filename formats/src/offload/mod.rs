@@ -132,6 +132,16 @@ impl<'a> Container<'a> {
         })
     }
 
+    /// How it is stored: `none`, `zlib` or `zstd`.
+    pub fn compression(&self) -> &'static str {
+        match self.format {
+            Format::CompressedBundle if compressed::is_zlib(self.bytes) => "zlib",
+            Format::CompressedBundle => "zstd",
+            Format::Image(_) if self.bytes.starts_with(section::ZSTD_MAGIC) => "zstd",
+            _ => "none",
+        }
+    }
+
     /// The container, decompressed.
     pub fn payload(&self) -> Result<Cow<'a, [u8]>> {
         match self.format {

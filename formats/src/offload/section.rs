@@ -12,7 +12,7 @@ use crate::fatbin::{self, Fatbin};
 use crate::image::check_size;
 use crate::{Error, Result, spirv};
 
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+pub(super) const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// `spir64_gen` code for several Intel GPUs is an `ar` archive.
 const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
 

@@ -1,6 +1,6 @@
 //! The rules for cubins and PTX.
 
-use super::{Chooser, Cuda, Policy, Rank, Reason, Selectable, Tier};
+use super::{Chooser, Cuda, Platform, Policy, Rank, Reason, Selectable, Tier};
 use crate::gpus::DriverVersion;
 use crate::gpus::nvidia::{self, is_tegra};
 use crate::target::{ComputeCapability, Sm, Suffix};
@@ -40,6 +40,14 @@ pub(super) fn fit(kind: ImageKind, sm: Sm, gpu: ComputeCapability) -> Option<Tie
         _ if is_tegra(gpu) => Some(Tier::Uncertain),
         _ => Some(Tier::Preferred),
     }
+}
+
+/// Whether NVIDIA's driver skips the image without a word, and picks among the others.
+pub(super) fn is_invisible(image: &impl Selectable, platform: &Platform, policy: Policy) -> bool {
+    let is_old = |cuda: &Cuda| cuda.driver < DriverVersion::FIRST_WITH_CONCAT;
+    policy.chooser == Chooser::Driver
+        && platform.cuda().is_some_and(is_old)
+        && image.is_concatenated()
 }
 
 /// Whether the driver can do anything with an image whose target fits.

@@ -25,6 +25,11 @@ pub trait Selectable {
     fn is_zstd_entry(&self) -> bool {
         false
     }
+
+    /// Whether it shares a fatbin's entry with other images.
+    fn is_concatenated(&self) -> bool {
+        false
+    }
 }
 
 impl Selectable for ImageInfo {
@@ -109,6 +114,9 @@ pub fn select(images: &[impl Selectable], platform: &Platform, policy: Policy) -
     let mut fitting = Vec::new();
     for (index, image) in images.iter().enumerate() {
         match rank(image.info(), platform, policy) {
+            Ok(_) if cuda::is_invisible(image, platform, policy) => {
+                selection.passed_over.push((index, Reason::Concatenated));
+            }
             Ok(rank) => fitting.push((index, rank)),
             Err(reason) => selection.passed_over.push((index, reason)),
         }

@@ -37,6 +37,8 @@ pub enum Reason {
     ToolkitTooNew(Version),
     /// The driver cannot decompress its entry.
     Zstd,
+    /// The driver does not look into entries that hold several images.
+    Concatenated,
     /// The GPU needs at least this driver.
     GpuTooNew(DriverVersion),
     /// This is the last driver for the GPU.
@@ -70,6 +72,7 @@ impl Reason {
             Self::PtxTooNew { isa, .. } => Some(DriverVersion::first_with_ptx(isa)),
             Self::ToolkitTooNew(toolkit) => Some(DriverVersion::first_with_toolkit(toolkit)),
             Self::Zstd => Some(DriverVersion::FIRST_WITH_ZSTD),
+            Self::Concatenated => Some(DriverVersion::FIRST_WITH_CONCAT),
             Self::GpuTooNew(first) => Some(first),
             _ => None,
         }
@@ -106,6 +109,7 @@ impl fmt::Display for Reason {
                 write!(f, "was built by toolkit {toolkit}, which needs {driver}")
             }
             Self::Zstd => write!(f, "is compressed with zstd, which needs {driver}"),
+            Self::Concatenated => write!(f, "is in a concatenated entry, which needs {driver}"),
             Self::GpuTooNew(_) => write!(f, "fits, but this GPU needs {driver} or later"),
             Self::GpuTooOld(last) => write!(
                 f,

@@ -1,0 +1,63 @@
+use std::io::Write;
+
+use clap::CommandFactory;
+use kernpack_packer::Result;
+
+use crate::Cli;
+use crate::terminal::{Status, Terminal};
+
+/// Print a shell's completion script
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  kernpack completions bash > ~/.local/share/bash-completion/completions/kernpack")]
+pub(crate) struct Completions {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
+        // The generator panics on a closed pipe.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "kernpack", &mut script);
+        out.write(|out| out.write_all(&script));
+        Ok(Status::Yes)
+    }
+}
+
+/// Print the manual page
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  kernpack man > ~/.local/share/man/man1/kernpack.1")]
+pub(crate) struct Man {}
+
+impl Man {
+    pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
+        out.write(write_page);
+        Ok(Status::Yes)
+    }
+}
+
+/// One page, with each command's help as a section.
+fn write_page(out: &mut dyn Write) -> std::io::Result<()> {
+    let mut cli = Cli::command().disable_help_subcommand(true);
+    cli.build();
+    let page = clap_mangen::Man::new(cli.clone());
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    page.render_options_section(out)?;
+    let verbatim = |title: &str, text: String| {
+        let text = text
+            .replace('\\', r"\e")
+            .replace('-', r"\-")
+            .replace('\n', "\n\\&");
+        format!(".SH \"{title}\"\n.nf\n\\&{text}\n.fi\n")
+    };
+    out.write_all(verbatim("DESCRIPTION", crate::AFTER_HELP.to_owned()).as_bytes())?;
+    for command in cli.get_subcommands_mut() {
+        let title = format!("KERNPACK {}", command.get_name().to_uppercase());
+        out.write_all(verbatim(&title, command.render_help().to_string()).as_bytes())?;
+    }
+    Ok(())
+}

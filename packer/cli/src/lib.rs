@@ -1,0 +1,74 @@
+//! The `kernpack` command, as a function for the launchers that embed it.
+//!
+//! It only parses and prints: each command gets a typed result from `kernpack-packer`, and shows it
+//! as text or JSON.
+
+mod commands;
+mod json;
+mod options;
+mod table;
+mod terminal;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+
+use crate::terminal::{Status, Terminal};
+
+/// Packs GPU code for every architecture into one small file, and says what runs where.
+#[derive(Parser)]
+#[command(name = "kernpack", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Exit status: 0 fine; 1 the answer is no; 2 bad usage or unreadable input.
+
+Example:
+  kernpack pack build/*.cubin build/*.ptx -o kernels.kpk
+  kernpack check kernels.kpk --gpus 'T4 A100 H100' --driver 535";
+
+#[derive(Subcommand)]
+enum Command {
+    Pack(commands::pack::Args),
+    List(commands::list::Args),
+    Select(commands::select::Args),
+    Extract(commands::extract::Args),
+    Verify(commands::verify::Args),
+    Devices(commands::devices::Args),
+    Check(commands::check::Args),
+    Completions(commands::manual::Completions),
+    Man(commands::manual::Man),
+}
+
+/// Runs a command line, whose first word is the program's name, and returns the exit status.
+pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            let status = if usage.use_stderr() {
+                Status::Failed
+            } else {
+                Status::Yes
+            };
+            return status.code();
+        }
+    };
+    let mut terminal = Terminal::new();
+    let out = &mut terminal;
+    let result = match cli.command {
+        Command::Pack(args) => args.run(out),
+        Command::List(args) => args.run(out),
+        Command::Select(args) => args.run(out),
+        Command::Extract(args) => args.run(out),
+        Command::Verify(args) => args.run(out),
+        Command::Devices(args) => args.run(out),
+        Command::Check(args) => args.run(out),
+        Command::Completions(args) => args.run(out),
+        Command::Man(args) => args.run(out),
+    };
+    terminal.finish(result).code()
+}

@@ -1,0 +1,54 @@
+//! Values that several commands take.
+
+use std::path::Path;
+
+use clap::ValueEnum;
+use kernpack_formats::gpus::{DriverVersion, Gpu};
+use kernpack_packer::coverage::gpus;
+use kernpack_packer::input::{self, Contents};
+use kernpack_packer::{Level, Result};
+
+use crate::terminal::Terminal;
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum LevelName {
+    /// Images as they are
+    None,
+    /// Plain zstd, for edit-and-run builds
+    Fast,
+    /// The machine-code codec, for releases
+    #[default]
+    Default,
+    /// The smallest, and slower to load
+    Max,
+}
+
+impl From<LevelName> for Level {
+    fn from(name: LevelName) -> Self {
+        match name {
+            LevelName::None => Self::None,
+            LevelName::Fast => Self::Fast,
+            LevelName::Default => Self::Default,
+            LevelName::Max => Self::Max,
+        }
+    }
+}
+
+pub(crate) fn driver(text: &str) -> Result<DriverVersion> {
+    Ok(DriverVersion::parse(text)?)
+}
+
+/// The GPUs of a flag that may be repeated; `None` if it was not given.
+pub(crate) fn gpu_list(lists: &[String]) -> Result<Option<Vec<Gpu>>> {
+    (!lists.is_empty())
+        .then(|| gpus::parse(&lists.join(",")))
+        .transpose()
+}
+
+/// Reads an input as far as it can be read. What cannot makes the command fail at its end.
+pub(crate) fn read(path: &Path, out: &mut Terminal) -> Result<Contents> {
+    let contents = input::read(path)?;
+    out.warnings(&contents.warnings);
+    out.problems(contents.problems.iter().cloned());
+    Ok(contents)
+}

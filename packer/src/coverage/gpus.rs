@@ -1,0 +1,104 @@
+//! Which GPUs a report is about.
+
+use std::collections::BTreeSet;
+
+use kernpack_formats::gpus::{Gpu, amd, list, nvidia};
+use kernpack_formats::target::{Gfx, Sm};
+use kernpack_formats::{ImageKind, Version};
+
+use crate::input::Image;
+use crate::{Result, machine};
+
+/// The GPUs of a list as people type it. `native` asks this machine's driver.
+pub fn parse(text: &str) -> Result<Vec<Gpu>> {
+    list::gpus(&list::parse(text)?, machine::gpus)
+}
+
+/// The GPUs worth a row in a report on these images, in order.
+///
+/// Those are, of each vendor that has an image: the well-known GPUs, and all that an image names.
+pub fn shown<'a>(images: impl Iterator<Item = &'a Image>) -> Vec<Gpu> {
+    let infos = images.map(|image| (image.info.kind, &image.info.target, image.info.version));
+    let (mut gpus, mut amd_targets) = (BTreeSet::new(), Vec::new());
+    for (kind, target, version) in infos.collect::<BTreeSet<_>>() {
+        match (kind, Sm::of(target), Gfx::of(target)) {
+            (ImageKind::CUBIN | ImageKind::PTX, Some(sm), _) => {
+                gpus.extend(
+                    nvidia::GPUS
+                        .iter()
+                        .map(|known| Gpu::Nvidia(known.capability)),
+                );
+                let own = Some(sm.capability()).filter(|&own| own > nvidia::GPUS[0].capability);
+                gpus.extend(own.into_iter().chain([nvidia::FUTURE]).map(Gpu::Nvidia));
+            }
+            (ImageKind::HSACO, _, Some(gfx)) => amd_targets.push(gfx),
+            (ImageKind::SPIRV | ImageKind::OPENCL_C, ..) => {
+                let versions: [Option<Version>; 2] = [None, version];
+                gpus.extend(versions.map(Gpu::OpenCl));
+            }
+            _ => {}
+        }
+    }
+    let mut gpus = Vec::from_iter(gpus);
+    let amd_at = gpus.partition_point(|gpu| matches!(gpu, Gpu::Nvidia(_)));
+    gpus.splice(amd_at..amd_at, amd_gpus(&amd_targets).map(Gpu::Amd));
+    gpus
+}
+
+/// In the order of the table, each with both settings of the features that its images depend on.
+fn amd_gpus(targets: &[&Gfx]) -> impl Iterator<Item = Gfx> {
+    let is_for = |target: &Gfx, processor: &str| {
+        let generic = amd::find(processor).and_then(|known| known.generic);
+        target.processor == processor || generic == Some(&target.processor)
+    };
+    let is_targeted = move |processor| targets.iter().any(|target| is_for(target, processor));
+    let known = amd::PROCESSORS.iter().filter(move |known| {
+        let is_well_known = !known.headline.is_empty() && !targets.is_empty();
+        !known.is_generic() && (is_well_known || is_targeted(known.name))
+    });
+    let unknown = targets.iter().map(|target| target.processor.as_str());
+    let unknown: BTreeSet<_> = unknown.filter(|name| amd::find(name).is_none()).collect();
+    let processors = known.map(|known| known.name).chain(unknown);
+    processors.flat_map(move |processor| {
+        let own = targets.iter().filter(|target| is_for(target, processor));
+        let gpu = Gfx {
+            processor: processor.to_owned(),
+            sramecc: None,
+            xnack: None,
+        };
+        let sramecc = own.clone().any(|target| target.sramecc.is_some());
+        settings(
+            &gpu,
+            sramecc,
+            own.clone().any(|target| target.xnack.is_some()),
+        )
+    })
+}
+
+/// The GPU with each setting of those of the chosen features that it leaves open.
+pub(crate) fn settings(gpu: &Gfx, sramecc: bool, xnack: bool) -> Vec<Gfx> {
+    let values = |stated: Option<bool>, chosen: bool| match stated {
+        None if chosen => vec![Some(false), Some(true)],
+        _ => vec![stated],
+    };
+    let mut all = Vec::new();
+    for sramecc in values(gpu.sramecc, sramecc) {
+        all.extend(values(gpu.xnack, xnack).into_iter().map(|xnack| Gfx {
+            sramecc,
+            xnack,
+            ..gpu.clone()
+        }));
+    }
+    all
+}
+
+/// Names GPUs, with NVIDIA's neighbours in the table as a range: `sm_75 to sm_86, sm_90, future`.
+pub fn ranges(gpus: &[Gpu]) -> String {
+    let row = |gpu: &Gpu| (nvidia::GPUS.iter()).position(|it| Gpu::Nvidia(it.capability) == *gpu);
+    let runs = gpus.chunk_by(|a, b| row(a).is_some_and(|a| row(b) == Some(a + 1)));
+    let names = runs.flat_map(|run| match run {
+        [first, _, .., last] => vec![format!("{first} to {last}")],
+        _ => run.iter().map(Gpu::to_string).collect(),
+    });
+    names.collect::<Vec<_>>().join(", ")
+}

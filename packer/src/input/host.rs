@@ -1,0 +1,127 @@
+//! What the headers of an ELF, PE or COFF file say about the GPU code in it.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use kernpack_formats::bytes::Cursor;
+use kernpack_formats::fatbin::WRAPPER_MAGIC;
+use object::read::pe::{ImageNtHeaders, PeFile};
+use object::{FileKind, Object, ObjectKind, ObjectSection};
+
+use crate::{Error, Result};
+
+// A PE image cuts section names to eight characters.
+const FATBIN_SECTIONS: [&str; 2] = [".nv_fatbin", ".nv_fatb"];
+const LINK_INPUT_SECTIONS: [&str; 2] = ["__nv_relfatbin", "__nv_rel"];
+const WRAPPER_SECTIONS: [&str; 2] = [".nvFatBinSegment", ".nvFatBi"];
+
+/// The version of the wrapper that `nvcc -dlink` writes.
+const DEVICE_LINKED_WRAPPER: u32 = 2;
+
+/// A host file's layout.
+#[derive(Default)]
+pub(super) struct Host {
+    /// An object file, whose link input is the code itself.
+    pub(super) is_object: bool,
+    pub(super) sections: Vec<Section>,
+    /// Where the fatbins start that were device-linked.
+    pub(super) device_linked: Vec<usize>,
+}
+
+/// A section that has bytes in the file.
+pub(super) struct Section {
+    pub(super) name: String,
+    pub(super) range: Range<usize>,
+    address: u64,
+}
+
+impl Section {
+    pub(super) fn holds_fatbins(&self) -> bool {
+        FATBIN_SECTIONS.contains(&self.name.as_str()) || self.holds_link_input()
+    }
+
+    pub(super) fn holds_link_input(&self) -> bool {
+        LINK_INPUT_SECTIONS.contains(&self.name.as_str())
+    }
+}
+
+/// Reads a host file's headers; `None` if `data` is no such file.
+pub(super) fn parse(data: &[u8], extension: &str) -> Result<Option<Host>> {
+    let format = match FileKind::parse(data) {
+        _ if data.starts_with(&object::elf::ELFMAG) => "ELF",
+        Ok(FileKind::Pe32 | FileKind::Pe64) => "PE",
+        // Two bytes say little, so here the name has to agree before a failure counts as damage.
+        _ if data.starts_with(b"MZ") && ["dll", "exe", "pyd"].contains(&extension) => "PE",
+        Ok(FileKind::Coff | FileKind::CoffBig) if ["obj", "o"].contains(&extension) => "COFF",
+        Ok(FileKind::Coff | FileKind::CoffBig) => return Ok(layout(data).ok()),
+        _ => return Ok(None),
+    };
+    let damaged = |why| Error::damaged(format!("the {format} file is cut off or damaged ({why})"));
+    layout(data).map(Some).map_err(damaged)
+}
+
+fn layout(data: &[u8]) -> object::Result<Host> {
+    let file = object::File::parse(data)?;
+    let mut host = Host {
+        is_object: file.kind() == ObjectKind::Relocatable,
+        ..Host::default()
+    };
+    for section in file.sections() {
+        if let Some((start, _)) = section.file_range()
+            && let len @ 1.. = section.data()?.len()
+        {
+            host.sections.push(Section {
+                name: String::from_utf8_lossy(section.name_bytes()?).into_owned(),
+                range: start as usize..start as usize + len,
+                address: section.address(),
+            });
+        }
+    }
+    if !host.is_object && host.sections.iter().any(Section::holds_link_input) {
+        host.device_linked = device_linked(&file, &host.sections, data);
+    }
+    Ok(host)
+}
+
+/// Follows the wrappers of device-linked fatbins. Their lists of inputs exist only at run time.
+fn device_linked(file: &object::File<'_>, sections: &[Section], data: &[u8]) -> Vec<usize> {
+    let head = [WRAPPER_MAGIC, DEVICE_LINKED_WRAPPER].map(u32::to_le_bytes);
+    let head = head.as_flattened();
+    let mut pointers = HashMap::new();
+    for section in sections {
+        if WRAPPER_SECTIONS.contains(&section.name.as_str()) {
+            let bytes = &data[section.range.clone()];
+            for at in memchr::memmem::find_iter(bytes, head).map(|at| (at + head.len()) as u64) {
+                let pointer = Cursor::at(bytes, at, "").and_then(|mut cursor| cursor.u64());
+                pointers.insert(section.address.wrapping_add(at), pointer.unwrap_or(0));
+            }
+        }
+    }
+    // Some linkers leave a pointer zero in the file, and have its value only in the relocation.
+    for (address, relocation) in file.dynamic_relocations().into_iter().flatten() {
+        if let Some(pointer @ 0) = pointers.get_mut(&address) {
+            *pointer = relocation.addend() as u64;
+        }
+    }
+    let offset_of = |address: u64| {
+        let holders = sections.iter().filter(|section| section.holds_fatbins());
+        holders.into_iter().find_map(|section| {
+            let inside = usize::try_from(address.checked_sub(section.address)?).ok()?;
+            (inside < section.range.len()).then(|| section.range.start + inside)
+        })
+    };
+    pointers.into_values().filter_map(offset_of).collect()
+}
+
+/// Whether the file carries a signature that any change to it breaks.
+pub(crate) fn is_signed(data: &[u8]) -> bool {
+    fn has_certificate<Headers: ImageNtHeaders>(data: &[u8]) -> bool {
+        PeFile::<Headers>::parse(data).is_ok_and(|file| {
+            let table = file.data_directory(object::pe::IMAGE_DIRECTORY_ENTRY_SECURITY);
+            table.is_some()
+        })
+    }
+    data.ends_with(b"~Module signature appended~\n")
+        || has_certificate::<object::pe::ImageNtHeaders64>(data)
+        || has_certificate::<object::pe::ImageNtHeaders32>(data)
+}

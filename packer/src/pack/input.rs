@@ -1,0 +1,108 @@
+//! One input of a pack.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::input::{self, Blob, Module};
+use crate::text::printable;
+use crate::{Error, Result, output};
+
+/// Something with GPU code in it: an image, a fatbin, a pack, a host file, an archive or a folder.
+///
+/// Its type is told from its bytes. Its modules are named after their files without the target, so
+/// that `saxpy.sm_80.cubin` and `saxpy.compute_75.ptx` are both `saxpy`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Input {
+    path: PathBuf,
+    /// The file's bytes, if it is in memory.
+    bytes: Option<Blob>,
+    module: Option<String>,
+    metadata: BTreeMap<String, String>,
+}
+
+impl Input {
+    /// A file or folder, which is read when the pack is made.
+    pub fn path(path: impl AsRef<Path>) -> Self {
+        Self {
+            path: path.as_ref().to_owned(),
+            bytes: None,
+            module: None,
+            metadata: BTreeMap::new(),
+        }
+    }
+
+    /// A file in memory. `name` does what a file's name does.
+    pub fn bytes(name: &str, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        Self {
+            bytes: Some(Blob::new(bytes)),
+            ..Self::path(name)
+        }
+    }
+
+    /// Names the module. Where a file holds several, they become `NAME/…`.
+    pub fn module(mut self, name: impl Into<String>) -> Self {
+        self.module = Some(name.into());
+        self
+    }
+
+    /// Stores a value with each image, which the loader's `Image::metadata` gives back.
+    pub fn meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
+    }
+
+    /// The named modules, and the warnings. `output` is where the pack is going.
+    pub(super) fn read(&self, output: Option<&Path>) -> Result<(Vec<Module>, Vec<String>)> {
+        if let Some(name) = self
+            .module
+            .as_ref()
+            .filter(|it| it.is_empty() || printable(it) != **it)
+        {
+            return Err(Error::invalid(format!(
+                "{name:?} cannot name a module: it is empty or has control characters"
+            )));
+        }
+        if self.metadata.contains_key("") {
+            return Err(Error::invalid("a metadata key is empty"));
+        }
+        let contents = match &self.bytes {
+            Some(bytes) => input::read_blob(&self.path.to_string_lossy(), bytes.clone()),
+            None => input::read_without(&self.path, output),
+        };
+        let contents = contents?.whole()?;
+        // Adding to a pack in place is fine, since all that it held goes into the new one.
+        if let Some(output) =
+            output.filter(|_| self.bytes.is_none() && contents.as_pack().is_none())
+        {
+            output::refuse_overwriting(&self.path, output)?;
+        }
+
+        let (mut modules, mut warnings) = (Vec::new(), contents.warnings);
+        for library in contents.libraries {
+            if has_ptx_only_in_link_input(&library.modules) {
+                warnings.push(format!(
+                    "{}: its only PTX is link input (-rdc), which the loader cannot use, so GPUs \
+                     without a cubin get nothing",
+                    printable(&library.name)
+                ));
+            }
+            modules.extend(library.modules);
+        }
+        for module in &mut modules {
+            if let Some(name) = &self.module {
+                module.set_stem(name);
+            }
+            for image in &mut module.images {
+                image.info.metadata.extend(self.metadata.clone());
+            }
+        }
+        Ok((modules, warnings))
+    }
+}
+
+fn has_ptx_only_in_link_input(modules: &[Module]) -> bool {
+    let images = modules.iter().flat_map(|module| &module.images);
+    let ptx = images.filter(|image| image.info.kind == kernpack::ImageKind::PTX);
+    ptx.map(|image| image.info.link_input).min() == Some(true)
+}

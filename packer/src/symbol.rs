@@ -1,0 +1,108 @@
+//! The names of kernels.
+
+use std::borrow::Cow;
+
+/// Parts of a mangled name that nvcc derives from the source's path, and what stands in for them.
+const PATH_DEPENDENT: [(&str, &str); 2] = [
+    ("_GLOBAL__N__", "12_GLOBAL__N_1"),
+    ("_INTERNAL_", "9_INTERNAL"),
+];
+/// Such a part holds two hashes of eight digits, and more.
+const SHORTEST_PART: usize = 28;
+
+/// The name without what changes with the folder that it was built in.
+pub fn stable(name: &str) -> String {
+    let mut name = without_static_prefix(name);
+    // clang marks a static kernel with a hash of its translation unit.
+    for marker in [".intern.", ".static.", "__intern__", "__static__"] {
+        name = name.split_once(marker).map_or(name, |(own, _hash)| own);
+    }
+    PATH_DEPENDENT
+        .iter()
+        .fold(name.to_owned(), |name, (marker, stand_in)| {
+            replace_parts(&name, marker, stand_in)
+        })
+}
+
+/// The name as in the source, or as it is if it is not mangled.
+pub fn demangle(name: &str) -> Cow<'_, str> {
+    let mangled = Some(without_static_prefix(name)).filter(|name| name.starts_with("_Z"));
+    let demangled = mangled.and_then(|name| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
+    demangled.map_or(name.into(), Cow::Owned)
+}
+
+/// With `-rdc`, a static kernel is `__nv_static_`, a length, `_`, an id that long, `_` and its name.
+fn without_static_prefix(name: &str) -> &str {
+    let own = || {
+        let (len, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
+        rest.get(len.parse().ok()?..)?.strip_prefix('_')
+    };
+    own().unwrap_or(name)
+}
+
+/// Replaces each part that is a length and then an identifier starting with `marker`.
+fn replace_parts(name: &str, marker: &str, stand_in: &str) -> String {
+    let (mut out, mut rest) = (String::new(), name);
+    while let Some(at) = rest.find(marker) {
+        let (before, part) = rest.split_at(at);
+        // The name before may end in a digit, so the length has the fewest digits that are enough
+        // for the file name, whose own length follows the first hash.
+        let file_len = part[marker.len()..].split('_').nth(1);
+        let least = file_len.and_then(|len| len.parse::<u8>().ok()).unwrap_or(0);
+        let found = [2, 3].into_iter().find_map(|digits| {
+            let (kept, len) = before.split_at_checked(at.checked_sub(digits)?)?;
+            let len: usize = len.parse().ok()?;
+            (len >= SHORTEST_PART + usize::from(least)).then_some((kept, part.get(len..)?))
+        });
+        let (kept, text, after) = match found {
+            Some((kept, after)) => (kept, stand_in, after),
+            None => (before, marker, &part[marker.len()..]),
+        };
+        out.extend([kept, text]);
+        rest = after;
+    }
+    out + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_depends_on_the_build_folder_is_removed() {
+        let long = format!("_GLOBAL__N__0123abcd_110_{}_cu_89abcdef", "f".repeat(107));
+        for (name, expected) in [
+            (
+                "_ZN40_GLOBAL__N__0123abcd_8_tiles_cu_89abcdef4fillEPf",
+                "_ZN12_GLOBAL__N_14fillEPf",
+            ),
+            (
+                "_ZN2v140_GLOBAL__N__0123abcd_8_tiles_cu_89abcdef4fillEPf",
+                "_ZN2v112_GLOBAL__N_14fillEPf",
+            ),
+            (
+                &format!("_ZN{}{long}4fillEPf", long.len()),
+                "_ZN12_GLOBAL__N_14fillEPf",
+            ),
+            (
+                "_ZN38_INTERNAL_0123abcd_8_tiles_cu_89abcdef4fillEPf",
+                "_ZN9_INTERNAL4fillEPf",
+            ),
+            (
+                "__nv_static_29__0123abcd_8_tiles_cu_89abcdef__Z4fillPf",
+                "_Z4fillPf",
+            ),
+            ("_ZL4fillPf.intern.8e5c1d2f", "_ZL4fillPf"),
+            ("my_INTERNAL_kernel", "my_INTERNAL_kernel"),
+            ("é9_GLOBAL__N__", "é9_GLOBAL__N__"),
+        ] {
+            assert_eq!(stable(name), expected);
+        }
+    }
+
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        assert_eq!(demangle("_Z4fillIfEvPT_"), "void fill<float>(float*)");
+        assert_eq!(["f", "_Zbroken"].map(demangle), ["f", "_Zbroken"]);
+    }
+}
