@@ -18,6 +18,10 @@ pub mod check;
 #[doc(hidden)]
 pub mod coverage;
 #[doc(hidden)]
+pub mod diff;
+#[doc(hidden)]
+pub mod export;
+#[doc(hidden)]
 pub mod extract;
 #[doc(hidden)]
 pub mod input;
@@ -27,6 +31,10 @@ pub mod kernels;
 pub mod machine;
 #[doc(hidden)]
 pub mod output;
+#[doc(hidden)]
+pub mod sizes;
+#[doc(hidden)]
+pub mod slim;
 #[doc(hidden)]
 pub mod symbol;
 #[doc(hidden)]

@@ -1,8 +1,9 @@
 //! The JSON forms that several commands share. Fields may be added, never changed.
 
 use kernpack_formats::gpus::DriverVersion;
-use kernpack_packer::coverage::{Coverage, Floor};
+use kernpack_packer::coverage::{Coverage, Floor, Overview};
 use kernpack_packer::input::Image;
+use kernpack_packer::sizes::Node;
 use serde_json::{Value, json};
 
 /// What tells an image from the others of its module.
@@ -56,4 +57,21 @@ pub(crate) fn coverage(row: &Coverage<'_>) -> Value {
         "images": row.images(),
         "lowest_driver": floor(row.floor()),
     })
+}
+
+pub(crate) fn overview(overview: &Overview) -> Value {
+    let rows = overview.groups.iter().flat_map(|group| {
+        let (gets, extent) = (group.gets, group.extent.name());
+        let gpus = group.gpus.iter();
+        gpus.map(move |gpu| json!({"gpu": gpu.to_string(), "gets": gets, "coverage": extent}))
+    });
+    rows.collect()
+}
+
+pub(crate) fn sizes(node: &Node) -> Value {
+    let mut fields = json!({"name": node.name, "stored_size": node.stored, "size": node.size});
+    if !node.children.is_empty() {
+        fields["children"] = node.children.iter().map(sizes).collect();
+    }
+    fields
 }

@@ -6,6 +6,7 @@
 mod commands;
 mod json;
 mod options;
+mod report;
 mod table;
 mod terminal;
 
@@ -39,6 +40,10 @@ enum Command {
     Verify(commands::verify::Args),
     Devices(commands::devices::Args),
     Check(commands::check::Args),
+    Diff(commands::diff::Args),
+    Report(commands::report::Args),
+    Slim(commands::slim::Args),
+    Export(commands::export::Args),
     Completions(commands::manual::Completions),
     Man(commands::manual::Man),
 }
@@ -67,6 +72,10 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         Command::Verify(args) => args.run(out),
         Command::Devices(args) => args.run(out),
         Command::Check(args) => args.run(out),
+        Command::Diff(args) => args.run(out),
+        Command::Report(args) => args.run(out),
+        Command::Slim(args) => args.run(out),
+        Command::Export(args) => args.run(out),
         Command::Completions(args) => args.run(out),
         Command::Man(args) => args.run(out),
     };

@@ -2,12 +2,14 @@
 
 mod floor;
 pub mod gpus;
+mod overview;
 mod verdict;
 
 use kernpack_formats::gpus::{DriverVersion, Gpu};
 use kernpack_formats::select::Platform;
 
 pub use floor::{Cause, Floor};
+pub use overview::{Group, Overview};
 pub use verdict::{Choice, Jit, Verdict};
 
 use crate::input::Library;

@@ -94,7 +94,12 @@ impl<'a> Verdict<'a> {
             ))
         });
         let passed_over = self.passed_over.iter();
-        fallbacks.chain(passed_over.map(|(image, reason)| (*image, reason.to_string())))
+        let is_linked = !self.module.link_inputs.is_empty();
+        fallbacks.chain(passed_over.map(move |(image, reason)| {
+            let is_input = is_linked && image.info.link_input;
+            let place = if is_input { "in the link input, " } else { "" };
+            (*image, format!("{place}{reason}"))
+        }))
     }
 
     /// What would give the platform an image.

@@ -1,6 +1,7 @@
 //! What modules are called.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use kernpack_formats::ImageInfo;
 use kernpack_formats::target::{Gfx, Sm, Suffix};
@@ -12,6 +13,12 @@ use super::{Container, Module};
 const HASH_DIGITS: usize = 8;
 /// What may stand between a name and a target.
 const SEPARATORS: [char; 4] = ['.', '_', '-', ' '];
+
+/// A relative path with `/` between its parts on every system.
+pub(crate) fn of_path(path: &Path) -> String {
+    let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
+    parts.join("/")
+}
 
 /// The last part of a member's path.
 pub(crate) fn file_name(path: &str) -> &str {

@@ -47,10 +47,9 @@ pub(super) fn path(path: &Path, exclude: Option<&Path>) -> Result<Contents> {
     }
     let (files, mut findings) = files_in(path, exclude);
     let read = |(file, _): &(PathBuf, u64)| {
-        let relative = file.strip_prefix(path).unwrap_or(file).iter();
-        let member: Vec<_> = relative.map(|part| part.to_string_lossy()).collect();
+        let member = names::of_path(file.strip_prefix(path).unwrap_or(file));
         match Blob::open(file) {
-            Ok(bytes) => visit_root(member.join("/"), file.display().to_string(), bytes, false),
+            Ok(bytes) => visit_root(member, file.display().to_string(), bytes, false),
             Err(error) => Findings::problem(Error::io(file, error)),
         }
     };

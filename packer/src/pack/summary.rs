@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use kernpack_formats::gpus::Gpu;
-
-use crate::coverage::{Extent, gpus};
+use crate::coverage::Overview;
 use crate::input::{Form, Library, Module};
 use crate::text::{count, size};
 
@@ -16,7 +14,7 @@ pub struct Summary {
     modules: Vec<String>,
     images: usize,
     warnings: Vec<String>,
-    coverage: Vec<(Gpu, &'static str, Extent)>,
+    overview: Overview,
 }
 
 impl Summary {
@@ -27,17 +25,13 @@ impl Summary {
             modules,
             form: Form::Loose,
         };
-        let survey = library.survey(None);
         Self {
             size,
             images_size: library.images().map(|image| image.info.size).sum(),
             modules: library.modules.iter().map(|it| it.name.clone()).collect(),
             images: library.images().count(),
             warnings,
-            coverage: (survey
-                .iter()
-                .map(|it| (it.gpu.clone(), it.gets(), it.extent())))
-            .collect(),
+            overview: library.overview(),
         }
     }
 
@@ -66,10 +60,10 @@ impl Summary {
         self.warnings.iter().map(String::as_str)
     }
 
-    /// Each GPU, what it gets, and for how much of the pack.
+    /// What each GPU gets.
     #[doc(hidden)]
-    pub fn coverage(&self) -> &[(Gpu, &'static str, Extent)] {
-        &self.coverage
+    pub fn overview(&self) -> &Overview {
+        &self.overview
     }
 }
 
@@ -84,39 +78,9 @@ impl fmt::Display for Summary {
             size(self.size),
             self.size as f64 * 100.0 / self.images_size.max(1) as f64,
         )?;
-        let mut groups: Vec<_> = self.coverage.iter().map(|row| (row.2, row.1)).collect();
-        groups.sort_by_key(|&(extent, gets)| (std::cmp::Reverse(extent), gets == "JIT", gets));
-        groups.dedup();
-        // What an OpenCL device compiles is no PTX.
-        let has_opencl = self
-            .coverage
-            .iter()
-            .any(|row| matches!(row.0, Gpu::OpenCl(_)));
-        let label = |&(extent, gets): &(Extent, &str)| {
-            let gets = gets.replace("JIT", if has_opencl { "JIT" } else { "PTX" });
-            match extent {
-                Extent::Partial => format!("{gets}, some modules only"),
-                _ => gets,
-            }
-        };
-        let width = groups
-            .iter()
-            .map(|group| label(group).len())
-            .max()
-            .unwrap_or(0);
-        for group in &groups {
-            let members = self.coverage.iter().filter(|row| (row.2, row.1) == *group);
-            let members: Vec<Gpu> = members.map(|row| row.0.clone()).collect();
-            write!(
-                f,
-                "\n  {:width$}   {}",
-                label(group),
-                gpus::ranges(&members)
-            )?;
-        }
-        if groups.is_empty() {
-            f.write_str("\n  no module has code that a GPU can load as it is")?;
-        }
-        Ok(())
+        let overview = self.overview.to_string();
+        overview
+            .lines()
+            .try_for_each(|line| write!(f, "\n  {line}"))
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use kernpack_packer::{Input, Packer, Result, Summary};
 use serde_json::{Value, json};
 
+use crate::json;
 use crate::options::LevelName;
 use crate::terminal::{Status, Terminal, progress_bar};
 
@@ -78,16 +79,13 @@ fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn to_json(path: &Path, summary: &Summary) -> Value {
-    let gpus = summary.coverage().iter().map(|(gpu, gets, extent)| {
-        json!({"gpu": gpu.to_string(), "gets": gets, "coverage": extent.name()})
-    });
     json!({
         "output": path.to_string_lossy(),
         "size": summary.size(),
         "images_size": summary.images_size(),
         "image_count": summary.image_count(),
         "modules": summary.modules().collect::<Value>(),
-        "gpus": gpus.collect::<Value>(),
+        "gpus": json::overview(summary.overview()),
         "warnings": summary.warnings().collect::<Value>(),
     })
 }

@@ -1,0 +1,86 @@
+use std::path::PathBuf;
+
+use kernpack_packer::export::{self, ObjectPlatform};
+use kernpack_packer::text::size;
+use kernpack_packer::{Result, input, output};
+use serde_json::json;
+
+use crate::terminal::{Status, Terminal};
+
+/// Write a module as a fatbin or an offload bundle, or a pack as an object file
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  kernpack export kernels.kpk --as fatbin --module saxpy -o saxpy.fatbin
+  kernpack export kernels.kpk --as object --symbol my_kernels -o kernels.o")]
+pub(crate) struct Args {
+    /// The file or folder
+    file: PathBuf,
+    /// What to write
+    #[arg(long = "as", value_enum, ignore_case = true, value_name = "FORM")]
+    form: Form,
+    /// The file to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// The module, where there are several
+    #[arg(long, value_name = "NAME")]
+    module: Option<String>,
+    /// For an object: the pack's symbol [default: the file's stem, then _kpk]
+    #[arg(long, value_name = "NAME")]
+    symbol: Option<String>,
+    /// For an object: x86_64-linux, aarch64-linux, x86_64-windows or a triple [default: this machine]
+    #[arg(long, value_name = "TRIPLE", value_parser = ObjectPlatform::parse)]
+    target: Option<ObjectPlatform>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Form {
+    /// NVIDIA's container, for the driver and cuobjdump
+    Fatbin,
+    /// clang's container, for HIP
+    Bundle,
+    /// An ELF or COFF object that holds a pack under a symbol
+    Object,
+}
+
+impl Args {
+    pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
+        if self.form != Form::Object && (self.symbol.is_some() || self.target.is_some()) {
+            out.error("--symbol and --target are for `--as object` only");
+            return Ok(Status::Failed);
+        }
+        output::refuse_overwriting(&self.file, &self.output)?;
+        let contents = input::read(&self.file)?.whole()?;
+        out.warnings(&contents.warnings);
+        let module = self.module.as_deref();
+        let done = match self.form {
+            Form::Fatbin => export::fatbin(&contents, module)?,
+            Form::Bundle => export::bundle(&contents, module)?,
+            Form::Object => {
+                let symbol = self
+                    .symbol
+                    .unwrap_or_else(|| export::default_symbol(&contents));
+                let platform = self.target.unwrap_or(ObjectPlatform::HOST);
+                export::object(&contents, module, &symbol, platform)?
+            }
+        };
+        output::write(&self.output, &done.bytes)?;
+        let len = done.bytes.len() as u64;
+        if self.json {
+            out.json(&json!({"size": len, "holds": done.holds, "losses": done.losses}));
+        } else {
+            out.line(format_args!(
+                "{}: {}, {}",
+                self.output.display(),
+                size(len),
+                done.holds
+            ));
+            done.losses
+                .iter()
+                .for_each(|loss| out.line(format_args!("  lost coverage: {loss}")));
+        }
+        Ok(Status::Yes)
+    }
+}

@@ -1,0 +1,152 @@
+use std::path::PathBuf;
+
+use kernpack_formats::gpus::DriverVersion;
+use kernpack_packer::Result;
+use kernpack_packer::input::Library;
+use kernpack_packer::slim::{Options, Slimmed, slim};
+use kernpack_packer::text::{count, printable, size};
+use serde_json::{Value, json};
+
+use crate::options::LevelName;
+use crate::terminal::{Status, Terminal, progress_bar};
+use crate::{json, options};
+
+/// Drop unneeded GPU code from a linked library, a wheel or a pack
+#[derive(clap::Args)]
+#[command(
+    after_help = "By default, only what no GPU would ever load is dropped. A library keeps its \
+length, and what shrinks is the wheel or archive that it is shipped in.
+
+Example:
+  kernpack slim dist/mylib.whl -o slim/mylib.whl --gpus 'T4 A100 H100 future' --recompress"
+)]
+pub(crate) struct Args {
+    /// The file or folder
+    file: PathBuf,
+    /// The file or folder to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// Keep only what these GPUs could get; `future` keeps PTX for GPUs yet to come
+    #[arg(long, value_name = "LIST")]
+    gpus: Vec<String>,
+    /// Rewrite fatbin entries as zstd, which needs driver 550
+    #[arg(long)]
+    recompress: bool,
+    /// The level of a pack that is written anew
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    level: LevelName,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
+        let options = Options {
+            gpus: options::gpu_list(&self.gpus)?,
+            recompress: self.recompress,
+            level: self.level.into(),
+        };
+        let done = slim(&self.file, &self.output, &options, progress_bar("slimming"))?;
+        out.warnings(&done.warnings);
+        if self.json {
+            out.json(&to_json(&done));
+            return Ok(Status::Yes);
+        }
+        pairs(&done).for_each(|(before, after)| print(before, after, out));
+        let (before, after) = (size(done.before.size), size(done.after.size));
+        if done.before.size != done.after.size {
+            out.line(format_args!(
+                "{}: {before} -> {after}",
+                self.output.display()
+            ));
+        } else {
+            let [old, new] =
+                [&done.before, &done.after].map(|it| it.libraries.iter().map(stored).sum::<u64>());
+            let (path, freed) = (self.output.display(), size(old.saturating_sub(new)));
+            out.line(format_args!(
+                "{path}: still {after}, with {freed} of it freed as zeros"
+            ));
+        }
+        if self.recompress
+            && done
+                .after
+                .images()
+                .any(|image| image.compression() == "zstd")
+        {
+            let driver = DriverVersion::FIRST_WITH_ZSTD.phrase();
+            out.line(format_args!(
+                "zstd entries in a fatbin need {driver} or later"
+            ));
+        }
+        Ok(Status::Yes)
+    }
+}
+
+fn pairs(done: &Slimmed) -> impl Iterator<Item = (&Library, Option<&Library>)> {
+    let after = |name: &str| done.after.libraries.iter().find(|it| it.name == name);
+    done.before
+        .libraries
+        .iter()
+        .map(move |before| (before, after(&before.name)))
+}
+
+fn stored(library: &Library) -> u64 {
+    library.images().map(|image| image.stored_size).sum()
+}
+
+fn print(before: &Library, after: Option<&Library>, out: &mut Terminal) {
+    let code = |it: &Library| {
+        format!(
+            "{} in {}",
+            count(it.images().count(), "image"),
+            size(stored(it))
+        )
+    };
+    let coverage = |it: &Library| {
+        let floor = it.floor().map(|floor| format!("\nlowest driver {floor}"));
+        format!("{}{}", it.overview(), floor.unwrap_or_default())
+    };
+    let name = printable(&before.name);
+    let Some(after) = after else {
+        out.line(format_args!("{name}: {} -> no image", code(before)));
+        return labelled("before", &coverage(before), out);
+    };
+    if stored(before) == stored(after) {
+        out.line(format_args!("{name}: {}, unchanged", code(before)));
+    } else {
+        out.line(format_args!("{name}: {} -> {}", code(before), code(after)));
+    }
+    let (old, new) = (coverage(before), coverage(after));
+    if old == new {
+        labelled("before and after", &old, out);
+    } else {
+        labelled("before", &old, out);
+        labelled("after ", &new, out);
+    }
+}
+
+fn labelled(label: &str, text: &str, out: &mut Terminal) {
+    let indent = format!("\n{:1$}", "", label.len() + 5);
+    out.line(format_args!("  {label}   {}", text.replace('\n', &indent)));
+}
+
+fn to_json(done: &Slimmed) -> Value {
+    let state = |library: &Library| {
+        json!({
+            "image_count": library.images().count(),
+            "stored_size": stored(library),
+            "lowest_driver": json::floor(library.floor()),
+            "gpus": json::overview(&library.overview()),
+        })
+    };
+    let libraries = pairs(done).map(|(before, after)| {
+        json!({"library": before.name, "before": state(before), "after": after.map(state)})
+    });
+    json!({
+        "size_before": done.before.size,
+        "size_after": done.after.size,
+        "libraries": libraries.collect::<Value>(),
+        "warnings": done.warnings,
+    })
+}

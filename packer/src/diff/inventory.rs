@@ -1,0 +1,131 @@
+//! The kernels of a library, and how they changed.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use kernpack_formats::{ImageInfo, ImageKind};
+
+use super::pair::Item;
+use crate::input::Library;
+use crate::{Error, kernels, symbol};
+
+/// A library's kernels, by their [stable](symbol::stable) names.
+pub(super) struct Inventory<'a> {
+    pub(super) library: &'a Library,
+    /// Each kernel's size in each image that has it, link input aside.
+    pub(super) kernels: BTreeMap<String, Vec<(&'a ImageInfo, u64)>>,
+    by_module: HashMap<&'a str, BTreeSet<String>>,
+}
+
+/// A kernel that came, went or changed in size.
+pub struct KernelChange {
+    /// Its stable name, mangled.
+    pub name: String,
+    /// The kind and target where the change is largest: `sm_90 cubin`.
+    pub image: String,
+    /// Its size there, unless it is new.
+    pub old: Option<u64>,
+    /// Its size there now, unless it is gone.
+    pub new: Option<u64>,
+}
+
+impl<'a> Inventory<'a> {
+    pub(super) fn of(library: &'a Library, problems: &mut Vec<Error>) -> Self {
+        let mut inventory = Self {
+            library,
+            kernels: BTreeMap::new(),
+            by_module: HashMap::new(),
+        };
+        for listed in kernels::list(&library.modules, problems) {
+            let info = &listed.image.info;
+            if info.link_input && !listed.module.policy.linking {
+                continue;
+            }
+            for kernel in listed.kernels {
+                let name = symbol::stable(&kernel.name);
+                inventory
+                    .by_module
+                    .entry(&listed.module.name)
+                    .or_default()
+                    .insert(name.clone());
+                // PTX repeats a kernel's name for each parameter, and the name's length may
+                // depend on the build folder.
+                let size = match info.kind == ImageKind::PTX && name != kernel.name {
+                    true => 0,
+                    false => kernel.code_size,
+                };
+                inventory
+                    .kernels
+                    .entry(name)
+                    .or_default()
+                    .push((info, size));
+            }
+        }
+        inventory
+    }
+
+    pub(super) fn modules(&self) -> Vec<Item<'_>> {
+        let items = self.library.modules.iter().map(|module| Item {
+            keys: [Some(module.name.clone()), module.tail.clone(), None],
+            kernels: (self.by_module.get(&*module.name).into_iter().flatten())
+                .map(String::as_str)
+                .collect(),
+        });
+        items.collect()
+    }
+}
+
+pub(super) fn kernel_changes(
+    old: Option<&Inventory<'_>>,
+    new: Option<&Inventory<'_>>,
+) -> Vec<KernelChange> {
+    let names = old.iter().chain(&new).flat_map(|it| it.kernels.keys());
+    let change = |name: &String| {
+        let [old, new] = [old, new].map(|it| Some(largest_by_target(it?.kernels.get(name)?)));
+        let changes: Vec<_> = match (&old, &new) {
+            (Some(old), Some(new)) => (old.iter())
+                .filter_map(|(image, &old)| Some((image, Some(old), Some(*new.get(image)?))))
+                .filter(|(_, old, new)| old != new)
+                .collect(),
+            (Some(old), None) => old
+                .iter()
+                .map(|(image, &it)| (image, Some(it), None))
+                .collect(),
+            (None, new) => (new.iter().flatten())
+                .map(|(image, &it)| (image, None, Some(it)))
+                .collect(),
+        };
+        // Growth on one target is not to hide behind shrinking on another.
+        let weight = |&(_, old, new): &(_, Option<u64>, Option<u64>)| {
+            (new > old, old.unwrap_or(0).abs_diff(new.unwrap_or(0)))
+        };
+        let (image, old, new) = changes.into_iter().max_by_key(weight)?;
+        Some(KernelChange {
+            name: name.clone(),
+            image: image.clone(),
+            old,
+            new,
+        })
+    };
+    let mut changes: Vec<_> = names
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .filter_map(change)
+        .collect();
+    changes.sort_by_key(|it| Reverse(it.old.unwrap_or(0).abs_diff(it.new.unwrap_or(0))));
+    changes
+}
+
+/// A kernel's size by kind and target. PTX counts only where there is no machine code.
+fn largest_by_target(sizes: &[(&ImageInfo, u64)]) -> BTreeMap<String, u64> {
+    let has_code = sizes.iter().any(|(info, _)| info.kind != ImageKind::PTX);
+    let mut largest = BTreeMap::new();
+    for (info, size) in sizes
+        .iter()
+        .filter(|it| !has_code || it.0.kind != ImageKind::PTX)
+    {
+        let known: &mut u64 = largest.entry(info.to_string()).or_default();
+        *known = (*known).max(*size);
+    }
+    largest
+}

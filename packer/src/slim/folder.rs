@@ -1,0 +1,71 @@
+//! Copying a folder with some of its files changed.
+
+use std::path::Path;
+use std::{fs, io};
+
+use walkdir::WalkDir;
+
+use super::{Changes, wheel};
+use crate::input::archive::Allowance;
+use crate::input::{self, Blob, Contents, names};
+use crate::{Error, Result, output};
+
+/// Makes the folder `to`, which appears whole or not at all, and returns what it holds.
+pub(super) fn rewrite(
+    from: &Path,
+    to: &Path,
+    changes: &Changes<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<Contents> {
+    let cannot_write = |error| output::cannot_write(to, error);
+    let parent = fs::canonicalize(output::folder_of(to)).map_err(cannot_write)?;
+    if to.exists() || fs::canonicalize(from).is_ok_and(|from| parent.starts_with(from)) {
+        let message = "the copy of a folder must be a new folder outside it";
+        return Err(Error::invalid(message).within(to.display()));
+    }
+    let draft = tempfile::Builder::new()
+        .prefix(".kernpack")
+        .tempdir_in(parent);
+    let draft = draft.map_err(cannot_write)?;
+    // The copy has the old name until it is done, since loose images are named after their folder.
+    let root = draft
+        .path()
+        .join(from.file_name().unwrap_or("copy".as_ref()));
+
+    for entry in WalkDir::new(from).sort_by_file_name() {
+        let entry = entry.map_err(|error| Error::new(crate::ErrorKind::Io, error.to_string()))?;
+        let (source, relative) = (entry.path(), entry.relative_path());
+        let name = names::of_path(relative);
+        let new = match changes.get(&*name) {
+            None if wheel::has_changes_below(changes, &format!("{name}!")) => {
+                let zip = Blob::open(source).map_err(|error| Error::io(source, error))?;
+                let allowance = Allowance::for_file(&zip);
+                wheel::rewrite(&zip, &format!("{name}!"), changes, &allowance, warnings)?
+            }
+            new => new.cloned(),
+        };
+        let target = root.join(relative);
+        let copied = match new {
+            Some(new) => fs::write(&target, &new)
+                .and_then(|()| fs::set_permissions(&target, fs::metadata(source)?.permissions())),
+            None if entry.file_type().is_dir() => fs::create_dir(&target),
+            None if entry.file_type().is_symlink() => copy_link(source, &target),
+            None if entry.file_type().is_file() => fs::copy(source, &target).map(drop),
+            None => Err(io::Error::other("it is neither a file nor a folder")),
+        };
+        copied.map_err(|error| output::cannot_write(&to.join(relative), error))?;
+    }
+    let after = input::read(&root)?.whole()?;
+    fs::rename(&root, to).map_err(cannot_write)?;
+    Ok(after)
+}
+
+#[cfg(unix)]
+fn copy_link(source: &Path, target: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(fs::read_link(source)?, target)
+}
+
+#[cfg(not(unix))]
+fn copy_link(source: &Path, target: &Path) -> io::Result<()> {
+    fs::copy(source, target).map(drop)
+}
