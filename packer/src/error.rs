@@ -40,6 +40,10 @@ pub enum ErrorKind {
     Conflict,
     /// This machine's GPUs were asked for, and the driver failed or has none.
     Driver,
+    /// There is something to compile, and no compiler was found.
+    NoCompiler,
+    /// A compiler failed, or none builds a target.
+    Compile,
 }
 
 impl Error {
@@ -53,6 +57,12 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    /// For the command's own complaints about its arguments.
+    #[doc(hidden)]
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::invalid(message)
     }
 
     pub(crate) fn damaged(message: impl Into<String>) -> Self {

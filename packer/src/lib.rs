@@ -3,6 +3,8 @@
 //! This is the library behind the `kernpack` command, for build scripts and other tools. Start at
 //! [`Packer`].
 
+mod build;
+mod compile;
 mod error;
 mod pack;
 mod prune;
@@ -29,6 +31,8 @@ pub mod input;
 pub mod kernels;
 #[doc(hidden)]
 pub mod machine;
+#[doc(hidden)]
+pub mod manifest;
 #[doc(hidden)]
 pub mod output;
 #[doc(hidden)]

@@ -6,7 +6,8 @@ use clap::ValueEnum;
 use kernpack_formats::gpus::{DriverVersion, Gpu};
 use kernpack_packer::coverage::gpus;
 use kernpack_packer::input::{self, Contents};
-use kernpack_packer::{Level, Result};
+use kernpack_packer::manifest::{self, Manifest};
+use kernpack_packer::{Error, Level, Result};
 
 use crate::terminal::Terminal;
 
@@ -43,6 +44,17 @@ pub(crate) fn gpu_list(lists: &[String]) -> Result<Option<Vec<Gpu>>> {
     (!lists.is_empty())
         .then(|| gpus::parse(&lists.join(",")))
         .transpose()
+}
+
+/// The manifest in the current folder, for a command line that does not name `missing`.
+pub(crate) fn manifest_here(missing: &str) -> Result<Manifest> {
+    let name = manifest::FILE_NAME;
+    if !Path::new(name).exists() {
+        return Err(Error::usage(format!(
+            "name {missing}, or run this beside a {name}"
+        )));
+    }
+    Manifest::read(name.as_ref())
 }
 
 /// Reads an input as far as it can be read. What cannot makes the command fail at its end.

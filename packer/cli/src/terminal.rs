@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::sync::{Mutex, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -116,15 +117,33 @@ impl Terminal {
 
 fn lines(text: &dyn Display) -> String {
     let text = text.to_string();
-    text.split('\n')
-        .map(printable)
-        .collect::<Vec<_>>()
-        .join("\n")
+    // Compilers quote source lines with their tabs.
+    let line = |line: &str| {
+        line.split('\t')
+            .map(printable)
+            .collect::<Vec<_>>()
+            .join("\t")
+    };
+    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// A progress bar over bytes. It shows only on a terminal, and goes when the function is dropped.
 pub(crate) fn progress_bar(verb: &'static str) -> impl Fn(u64, u64) + Send + Sync + 'static {
     let template = "{msg} [{bar:30}] {decimal_bytes} of {decimal_total_bytes}, {eta} left";
+    bar(verb, template)
+}
+
+/// As [`progress_bar`], over steps of uneven length. It goes once they are done.
+pub(crate) fn step_bar(verb: &'static str) -> impl Fn(u64, u64) + Send + Sync + 'static {
+    let bar = Mutex::new(None);
+    move |done, total| {
+        let mut slot = bar.lock().unwrap_or_else(PoisonError::into_inner);
+        slot.get_or_insert_with(|| self::bar(verb, "{msg} [{bar:30}] {pos} of {len}"))(done, total);
+        slot.take_if(|_| done == total);
+    }
+}
+
+fn bar(verb: &'static str, template: &'static str) -> impl Fn(u64, u64) + Send + Sync + 'static {
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     let bar = ProgressBar::no_length().with_style(style.progress_chars("=> "));
     let bar = bar.with_message(verb).with_finish(ProgressFinish::AndClear);

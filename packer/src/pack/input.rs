@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::compile::Recipe;
 use crate::input::{self, Blob, Module};
 use crate::text::printable;
 use crate::{Error, Result, output};
@@ -10,15 +11,17 @@ use crate::{Error, Result, output};
 /// Something with GPU code in it: an image, a fatbin, a pack, a host file, an archive or a folder.
 ///
 /// Its type is told from its bytes. Its modules are named after their files without the target, so
-/// that `saxpy.sm_80.cubin` and `saxpy.compute_75.ptx` are both `saxpy`.
+/// that `saxpy.sm_80.cubin` and `saxpy.compute_75.ptx` are both `saxpy`. A `.cu` file is compiled
+/// first; see [`Packer::arch`](crate::Packer::arch).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Input {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     /// The file's bytes, if it is in memory.
-    bytes: Option<Blob>,
-    module: Option<String>,
-    metadata: BTreeMap<String, String>,
+    pub(crate) bytes: Option<Blob>,
+    pub(crate) module: Option<String>,
+    pub(crate) metadata: BTreeMap<String, String>,
+    pub(crate) recipe: Recipe,
 }
 
 impl Input {
@@ -29,6 +32,7 @@ impl Input {
             bytes: None,
             module: None,
             metadata: BTreeMap::new(),
+            recipe: Recipe::default(),
         }
     }
 

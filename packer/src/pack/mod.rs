@@ -1,5 +1,6 @@
 //! Making a pack.
 
+mod compiling;
 mod input;
 mod merge;
 mod summary;
@@ -7,7 +8,7 @@ mod summary;
 use std::borrow::Cow;
 use std::fmt;
 use std::io::{BufWriter, Cursor, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -20,6 +21,7 @@ use rayon::prelude::*;
 pub use input::Input;
 pub use summary::Summary;
 
+use crate::compile::{self, Compiler};
 use crate::coverage::gpus;
 use crate::input::{Image, Module};
 use crate::output::{self, Output};
@@ -49,9 +51,13 @@ pub(crate) type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Packer {
-    inputs: Vec<Input>,
-    level: Level,
-    gpus: Option<Vec<Gpu>>,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) level: Level,
+    pub(crate) gpus: Option<Vec<Gpu>>,
+    pub(crate) compile: compile::Settings,
+    pub(crate) fallback: Option<PathBuf>,
+    /// The manifest, and the folders that its patterns look in.
+    pub(crate) watched: Vec<PathBuf>,
     progress: Option<Progress>,
 }
 
@@ -89,35 +95,59 @@ impl Packer {
     pub fn write(&self, path: impl AsRef<Path>) -> Result<Summary> {
         let path = path.as_ref();
         let output = Output::create(path)?;
-        let (modules, warnings) = self.gather(Some(path))?;
+        let (modules, warnings, dependencies) = self.gather(Some(path))?;
         let size = encode_to(&modules, self.level, self.progress.as_ref(), &output, path)?;
         output.finish(None)?;
-        Ok(Summary::new(modules, size, warnings))
+        let mut summary = Summary::new(modules, size, warnings);
+        summary.dependencies = dependencies;
+        Ok(summary)
     }
 
     /// Makes the pack in memory.
     pub fn to_bytes(&self) -> Result<(Vec<u8>, Summary)> {
-        let (modules, warnings) = self.gather(None)?;
+        let (modules, warnings, _) = self.gather(None)?;
         let mut bytes = Cursor::new(Vec::new());
         let size = encode(&modules, self.level, self.progress.as_ref(), &mut bytes)?;
         Ok((bytes.into_inner(), Summary::new(modules, size, warnings)))
     }
 
-    /// The modules of the pack, and the warnings.
-    fn gather(&self, output: Option<&Path>) -> Result<(Vec<Module>, Vec<String>)> {
+    /// The modules of the pack, the warnings, and the files that they depend on.
+    fn gather(&self, output: Option<&Path>) -> Result<(Vec<Module>, Vec<String>, Vec<PathBuf>)> {
         if self.inputs.is_empty() {
             return Err(Error::invalid("there is nothing to pack: give an input"));
         }
-        let read: Vec<_> = self.inputs.par_iter().map(|it| it.read(output)).collect();
-        let (mut modules, mut warnings) = (Vec::new(), Vec::new());
-        for input in read {
-            let (own_modules, own_warnings) = input?;
-            modules.extend(own_modules);
-            warnings.extend(own_warnings);
-        }
+        let mut warnings = Vec::new();
+        let ready = self.inputs.iter().filter(|it| !compile::is_source(it));
+        let ready = read(ready.collect(), output, &mut warnings)?;
+
+        let mut compiler = Compiler::new(&self.compile);
+        let mut compiled = compiler.sources(&self.inputs, output)?;
+        compiled.extend(compiler.ptx(&ready)?);
+        let (printed, mut dependencies) = compiler.finish();
+        warnings.extend(printed);
+        dependencies.extend(self.dependencies(output));
+        let compiled = read(compiled.iter().collect(), output, &mut warnings)?;
+
+        let modules = ready.into_iter().chain(compiled).map(|it| it.1).collect();
         let modules = merge::merge(modules, self.gpus.as_deref(), &mut warnings)?;
-        Ok((modules, warnings))
+        Ok((modules, warnings, dependencies.into_iter().collect()))
     }
+}
+
+/// Each module of the inputs, with the input that it is from.
+fn read<'a>(
+    inputs: Vec<&'a Input>,
+    output: Option<&Path>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<(&'a Input, Module)>> {
+    let read: Vec<_> = inputs.par_iter().map(|it| it.read(output)).collect();
+    let mut modules = Vec::new();
+    for (input, read) in inputs.into_iter().zip(read) {
+        let (own_modules, own_warnings) = read?;
+        modules.extend(own_modules.into_iter().map(|module| (input, module)));
+        warnings.extend(own_warnings);
+    }
+    Ok(modules)
 }
 
 impl fmt::Debug for Packer {

@@ -1,7 +1,9 @@
 //! What a new pack holds.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
+use crate::compile::depfile;
 use crate::coverage::Overview;
 use crate::input::{Form, Library, Module};
 use crate::text::{count, size};
@@ -14,6 +16,7 @@ pub struct Summary {
     modules: Vec<String>,
     images: usize,
     warnings: Vec<String>,
+    pub(super) dependencies: Vec<PathBuf>,
     overview: Overview,
 }
 
@@ -31,6 +34,7 @@ impl Summary {
             modules: library.modules.iter().map(|it| it.name.clone()).collect(),
             images: library.images().count(),
             warnings,
+            dependencies: Vec::new(),
             overview: library.overview(),
         }
     }
@@ -58,6 +62,17 @@ impl Summary {
     /// What was repaired or left out, or looks unintended. Show these to the user.
     pub fn warnings(&self) -> impl ExactSizeIterator<Item = &str> {
         self.warnings.iter().map(String::as_str)
+    }
+
+    /// The files and folders whose change calls for packing again.
+    pub(crate) fn dependencies(&self) -> &[PathBuf] {
+        &self.dependencies
+    }
+
+    /// The dependencies of the pack at `output`, as a rule for Make or Ninja.
+    #[doc(hidden)]
+    pub fn make_rule(&self, output: &Path) -> String {
+        depfile::rule(output, &self.dependencies)
     }
 
     /// What each GPU gets.

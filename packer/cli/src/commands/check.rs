@@ -4,6 +4,7 @@ use kernpack_formats::gpus::DriverVersion;
 use kernpack_packer::Result;
 use kernpack_packer::check::{Check, Judged, Policy, check};
 use kernpack_packer::coverage::{Coverage, Extent, gpus};
+use kernpack_packer::manifest::{self, Manifest};
 use kernpack_packer::text::{self, count, printable, size, some_of};
 use serde_json::{Value, json};
 
@@ -18,8 +19,8 @@ use crate::{json, options};
 Example:
   kernpack check dist/mylib.whl --gpus 'T4 A100 H100 future' --driver 535 --max-size 100MB")]
 pub(crate) struct Args {
-    /// The file or folder
-    file: PathBuf,
+    /// The file or folder; or a manifest, for its pack and policy [default: kernpack.toml]
+    file: Option<PathBuf>,
     /// Require these GPUs
     #[arg(long, value_name = "LIST", alias = "gpu")]
     gpus: Vec<String>,
@@ -45,15 +46,25 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
-        let policy = Policy {
-            gpus: options::gpu_list(&self.gpus)?,
-            driver: self.driver,
-            native: self.native,
-            allow_partial: self.allow_partial,
-            max_size: self.max_size,
-            only: self.only,
+        let of_manifest = |it: Manifest| -> Result<_> { Ok((it.output()?, it.policy()?)) };
+        let (file, stated) = match self.file {
+            Some(path) if manifest::is_manifest(&path) => of_manifest(Manifest::read(&path)?)?,
+            Some(path) => (path, Policy::default()),
+            None => of_manifest(options::manifest_here("a file")?)?,
         };
-        let contents = options::read(&self.file, out)?.only(&policy.only)?;
+        let policy = Policy {
+            gpus: options::gpu_list(&self.gpus)?.or(stated.gpus),
+            driver: self.driver.or(stated.driver),
+            native: self.native || stated.native,
+            allow_partial: self.allow_partial || stated.allow_partial,
+            max_size: self.max_size.or(stated.max_size),
+            only: if self.only.is_empty() {
+                stated.only
+            } else {
+                self.only
+            },
+        };
+        let contents = options::read(&file, out)?.only(&policy.only)?;
         let result = check(&contents, &policy);
         let passed = result.misses.is_empty() && contents.problems.is_empty();
         if self.json {

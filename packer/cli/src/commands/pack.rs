@@ -1,28 +1,31 @@
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use kernpack_packer::{Input, Packer, Result, Summary};
+use kernpack_packer::manifest::{self, Manifest};
+use kernpack_packer::{Error, Input, Packer, Result, Summary, output};
 use serde_json::{Value, json};
 
 use crate::json;
-use crate::options::LevelName;
-use crate::terminal::{Status, Terminal, progress_bar};
+use crate::options::{self, LevelName};
+use crate::terminal::{Status, Terminal, progress_bar, step_bar};
 
-/// Pack cubins, PTX, fatbins, libraries, folders and other packs into one pack
+/// Pack sources, cubins, PTX, fatbins, libraries, folders and other packs into one pack
 #[derive(clap::Args)]
 #[command(after_help = "Example:
+  kernpack pack saxpy.cu --arch '7.5 8.0 9.0+PTX' -o kernels.kpk -- -O3
   kernpack pack saxpy.sm_80.cubin saxpy.sm_90.cubin saxpy.compute_80.ptx -o kernels.kpk
   kernpack pack attention=build/libattn.so --gpus 'A100 H100' --level max -o attention.kpk")]
 pub(crate) struct Args {
-    /// Files and folders. NAME=PATH names the module of one
-    #[arg(required = true, value_name = "INPUT")]
+    /// Files and folders, or a manifest. NAME=PATH names the module of one [default: kernpack.toml]
+    #[arg(value_name = "INPUT")]
     inputs: Vec<OsString>,
-    /// The pack to write
+    /// The pack to write [default: the manifest's]
     #[arg(short, long, value_name = "OUT.kpk")]
-    output: PathBuf,
-    /// How hard to work at making it small
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    level: LevelName,
+    output: Option<PathBuf>,
+    /// How hard to work at making it small [default: the manifest's, or default]
+    #[arg(long, value_enum, ignore_case = true)]
+    level: Option<LevelName>,
     /// The module's name, in place of each file's
     #[arg(long, value_name = "NAME")]
     module: Option<String>,
@@ -32,6 +35,21 @@ pub(crate) struct Args {
     /// Keep only the images that these GPUs could get
     #[arg(long, value_name = "LIST")]
     gpus: Vec<String>,
+    /// Compile sources and PTX for these targets, as in '7.5 8.0 9.0+PTX'
+    #[arg(long, value_name = "LIST", help_heading = "Compiling")]
+    arch: Vec<String>,
+    /// Use only these CUDA toolkits, each target from the first that builds it
+    #[arg(long, value_name = "FOLDER", help_heading = "Compiling")]
+    toolkit: Vec<PathBuf>,
+    /// How many compilers to run at once [default: one for each core]
+    #[arg(short, long, value_name = "N", help_heading = "Compiling")]
+    jobs: Option<NonZero<usize>>,
+    /// Write the inputs and their headers as a rule for Make or Ninja
+    #[arg(long, value_name = "FILE", help_heading = "Compiling")]
+    depfile: Option<PathBuf>,
+    /// Flags for nvcc
+    #[arg(last = true, value_name = "FLAGS", help_heading = "Compiling")]
+    flags: Vec<String>,
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
@@ -39,33 +57,77 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
-        let mut packer = Packer::new().level(self.level.into());
+        let (mut packer, path) = self.inputs_and_output()?;
+        if let Some(level) = self.level {
+            packer = packer.level(level.into());
+        }
+        if !self.arch.is_empty() {
+            packer = packer.arch(&self.arch.join(","))?;
+        }
         if !self.gpus.is_empty() {
             packer = packer.gpus(&self.gpus.join(","))?;
         }
-        for word in &self.inputs {
-            packer = packer.input(self.input(word));
-        }
         let summary = packer
+            .flags(&self.flags)
+            .toolkits(self.toolkit)
+            .jobs(self.jobs)
+            .compile_progress(step_bar("compiling"))
             .progress(progress_bar("packing"))
-            .write(&self.output)?;
+            .write(&path)?;
+        if let Some(depfile) = &self.depfile {
+            output::write(depfile, summary.make_rule(&path).as_bytes())?;
+        }
         out.warnings(summary.warnings());
         if self.json {
-            out.json(&to_json(&self.output, &summary));
+            out.json(&to_json(&path, &summary));
         } else {
-            out.line(format_args!("{}: {summary}", self.output.display()));
+            out.line(format_args!("{}: {summary}", path.display()));
         }
         Ok(Status::Yes)
     }
 
-    fn input(&self, word: &OsString) -> Input {
+    fn inputs_and_output(&self) -> Result<(Packer, PathBuf)> {
+        let words = self.inputs.iter().map(Path::new);
+        let (manifests, others): (Vec<_>, Vec<_>) = words.partition(|it| manifest::is_manifest(it));
+        let manifest = match manifests[..] {
+            [] if others.is_empty() => Some(options::manifest_here("the inputs")?),
+            [] => None,
+            [path] => Some(Manifest::read(path)?),
+            _ => return Err(Error::usage("give one manifest at a time")),
+        };
+        if others.is_empty() && self.module.is_some() {
+            return Err(Error::usage(
+                "`--module` does not rename a manifest's modules",
+            ));
+        }
+        let output = match (&self.output, &manifest) {
+            (Some(path), _) => path.clone(),
+            (None, Some(manifest)) => manifest.output()?,
+            (None, None) => {
+                return Err(Error::usage(
+                    "name the pack to write, with `--output OUT.kpk`",
+                ));
+            }
+        };
+        let packer = manifest.map(|manifest| manifest.packer(|input| self.with_meta(input)));
+        let mut packer = packer.transpose()?.unwrap_or_default();
+        for word in others {
+            packer = packer.input(self.with_meta(self.input(word.as_os_str())));
+        }
+        Ok((packer, output))
+    }
+
+    fn input(&self, word: &OsStr) -> Input {
         // A file that has `=` in its own name is taken as it is.
         let named = word.to_str().and_then(|word| word.split_once('='));
-        let mut input = match (named.filter(|_| !Path::new(word).exists()), &self.module) {
+        match (named.filter(|_| !Path::new(word).exists()), &self.module) {
             (Some((name, path)), _) => Input::path(path).module(name),
             (None, Some(name)) => Input::path(word).module(name),
             (None, None) => Input::path(word),
-        };
+        }
+    }
+
+    fn with_meta(&self, mut input: Input) -> Input {
         for (key, value) in &self.meta {
             input = input.meta(key, value);
         }

@@ -1,0 +1,23 @@
+# cmake -Dname=NAME -Dpack=FILE -Dsource=FILE -Dincbin=ON|OFF -P embed.cmake
+#
+# Writes the C or C++ source that defines NAME_data and NAME_size.
+cmake_minimum_required(VERSION 3.20)
+
+file(SIZE "${pack}" size)
+if(incbin)
+  # An array of megabytes takes a compiler many seconds; the assembler just copies the file.
+  string(REGEX REPLACE "([\\\"])" "\\\\\\\\\\\\\\1" path "${pack}")
+  # The digest keeps ccache and sccache, which do not look into the file, from reusing an old object.
+  file(SHA256 "${pack}" digest)
+  set(data "__asm__(\".pushsection .rodata /* ${digest} */\\n\"
+        \".globl ${name}_data\\n.hidden ${name}_data\\n.type ${name}_data, %object\\n\"
+        \"${name}_data: .incbin \\\"${path}\\\"\\n\"
+        \".size ${name}_data, ${size}\\n.popsection\");")
+else()
+  file(READ "${pack}" bytes HEX)
+  string(REPEAT "." 64 line)
+  string(REGEX REPLACE "(${line})" "\\1\n" bytes "${bytes}")
+  string(REGEX REPLACE "([0-9a-f][0-9a-f])" "0x\\1," bytes "${bytes}")
+  set(data "const unsigned char ${name}_data[] = {\n${bytes}};")
+endif()
+file(WRITE "${source}" "#include \"${name}.h\"\n${data}\nconst size_t ${name}_size = ${size};\n")

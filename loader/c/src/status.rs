@@ -1,0 +1,101 @@
+//! Status codes and their messages.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+
+use kernpack::ErrorKind;
+
+use crate::boundary::c_string;
+
+/// The outcome of a call. Later releases may add codes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub enum Status {
+    /// Success.
+    KernpackOk = 0,
+    /// No NVIDIA driver library was found.
+    KernpackNoDriver = 1,
+    /// The library that was found is the toolkit's stub, which is only for linking.
+    KernpackStubDriver = 2,
+    /// The driver sees no GPU, or not the one asked for.
+    KernpackNoGpu = 3,
+    /// Only PTX fits, and the driver's JIT compiler library is missing.
+    KernpackNoJitLibrary = 4,
+    /// No image of the module fits, or each that does was refused.
+    KernpackNoImage = 5,
+    /// The pack is cut off or changed, or is not a pack.
+    KernpackDamaged = 6,
+    /// The pack needs a newer release of this library, or is past a limit.
+    KernpackUnsupported = 7,
+    /// The pack's digest is not the pinned one.
+    KernpackWrongDigest = 8,
+    /// There is no module or kernel of that name.
+    KernpackNotFound = 9,
+    /// An argument is NULL or makes no sense.
+    KernpackInvalidArgument = 10,
+    /// The pack's file could not be read.
+    KernpackIoError = 11,
+    /// The driver failed for another reason, such as lack of memory.
+    KernpackDriverError = 12,
+    /// A bug in this library.
+    KernpackInternalError = 13,
+}
+
+pub(crate) struct Failure {
+    pub(crate) status: Status,
+    pub(crate) message: String,
+}
+
+thread_local! {
+    static LAST_ERROR: RefCell<CString> = RefCell::default();
+}
+
+impl Failure {
+    pub(crate) fn invalid(message: String) -> Self {
+        Self {
+            status: Status::KernpackInvalidArgument,
+            message,
+        }
+    }
+
+    /// Keeps the message for `kernpack_last_error`.
+    pub(crate) fn report(self) -> Status {
+        // A thread that is exiting has no storage left, and gets only the status.
+        _ = LAST_ERROR.try_with(|last| last.replace(c_string(&self.message)));
+        self.status
+    }
+}
+
+impl From<kernpack::Error> for Failure {
+    fn from(error: kernpack::Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::NoDriver => Status::KernpackNoDriver,
+            ErrorKind::StubDriver => Status::KernpackStubDriver,
+            ErrorKind::NoGpu => Status::KernpackNoGpu,
+            ErrorKind::NoJitLibrary => Status::KernpackNoJitLibrary,
+            ErrorKind::NoImage => Status::KernpackNoImage,
+            ErrorKind::Damaged => Status::KernpackDamaged,
+            ErrorKind::Unsupported => Status::KernpackUnsupported,
+            ErrorKind::WrongDigest => Status::KernpackWrongDigest,
+            ErrorKind::NotFound => Status::KernpackNotFound,
+            ErrorKind::InvalidArgument => Status::KernpackInvalidArgument,
+            ErrorKind::Io => Status::KernpackIoError,
+            ErrorKind::Driver => Status::KernpackDriverError,
+            _ => Status::KernpackInternalError,
+        };
+        Self {
+            status,
+            message: error.to_string(),
+        }
+    }
+}
+
+/// The message of this thread's last failed call, valid until its next one. Never NULL.
+///
+/// It may span several lines: what was found, what was needed, and what to do.
+#[unsafe(no_mangle)]
+pub extern "C" fn kernpack_last_error() -> *const c_char {
+    LAST_ERROR
+        .try_with(|last| last.borrow().as_ptr())
+        .unwrap_or(c"".as_ptr())
+}

@@ -1,0 +1,10 @@
+//! `pack` and `check` with sources and manifests. `tests/suites/compile` runs the ignored tests,
+//! which fetch NVIDIA's compilers.
+
+#![cfg(target_os = "linux")]
+
+mod cache;
+mod manifest;
+mod project;
+mod sources;
+mod toolkits;

@@ -1,0 +1,184 @@
+//! Architecture lists: what to compile for.
+
+use std::collections::BTreeMap;
+use std::env;
+
+use kernpack_formats::gpus::list::{self, Code, Item};
+use kernpack_formats::gpus::{Gpu, nvidia};
+use kernpack_formats::target::{Sm, Suffix};
+
+use crate::{Error, Result};
+
+/// The variables that may hold a list, in the order in which they count.
+pub(crate) const VARIABLES: [&str; 4] = [
+    "KERNPACK_ARCH",
+    CMAKE_VARIABLE,
+    "TORCH_CUDA_ARCH_LIST",
+    "CUDA_COMPUTE_CAP",
+];
+const CMAKE_VARIABLE: &str = "CUDAARCHS";
+
+/// A list as it was written, before `all` and `native` have a meaning.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Arch(Vec<Item>);
+
+/// Which images a list asks for, of one target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Forms {
+    pub(super) cubin: bool,
+    pub(super) ptx: bool,
+}
+
+impl Arch {
+    pub(crate) fn parse(list: &str) -> Result<Self> {
+        let items = list::parse(list)?;
+        match items.iter().find(|item| matches!(item, Item::Other(_))) {
+            Some(Item::Other(Gpu::Nvidia(_))) => Err(Error::invalid(
+                "`future` is no target; PTX serves future GPUs, as in 12.0+PTX",
+            )),
+            Some(Item::Other(gpu)) => Err(Error::invalid(format!(
+                "kernpack compiles for NVIDIA GPUs only; compile for {gpu} first, and pack the result"
+            ))),
+            _ => Ok(Self(items)),
+        }
+    }
+
+    /// The list in the first of [`VARIABLES`] that has one.
+    pub(crate) fn from_env() -> Result<Option<Self>> {
+        Self::from_variables(|name| Some(env::var_os(name)?.to_string_lossy().into_owned()))
+    }
+
+    fn from_variables(read: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
+        for name in VARIABLES {
+            let list = read(name).unwrap_or_default();
+            // Windows' `set` and Docker's `--env-file` keep the quotes.
+            let list = list.trim().trim_matches(['"', '\'']);
+            let is_cmake = name == CMAKE_VARIABLE;
+            if list.is_empty() || (is_cmake && list.eq_ignore_ascii_case("off")) {
+                continue;
+            }
+            let mut arch = Self::parse(list).map_err(|error| error.within(name))?;
+            for item in &mut arch.0 {
+                if let (Item::Sm(_, code @ Code::Unstated), true) = (item, is_cmake) {
+                    *code = Code::Both;
+                }
+            }
+            return Ok(Some(arch));
+        }
+        Ok(None)
+    }
+
+    /// The targets. `all` and `all-major` mean what they do to nvcc, out of those `supported`.
+    pub(super) fn targets(
+        &self,
+        supported: impl Fn() -> Result<Vec<Sm>>,
+    ) -> Result<BTreeMap<Sm, Forms>> {
+        let mut targets = BTreeMap::<Sm, Forms>::new();
+        let mut add = |sm, code| {
+            let forms = targets.entry(sm).or_default();
+            forms.cubin |= code != Code::Ptx;
+            forms.ptx |= matches!(code, Code::Ptx | Code::Both);
+        };
+        for item in &self.0 {
+            match item {
+                Item::Sm(sm, code) => add(*sm, *code),
+                Item::Native => native()?.into_iter().for_each(|sm| add(sm, Code::Cubin)),
+                Item::All | Item::AllMajor => {
+                    let mut all = supported()?;
+                    all.retain(|sm| sm.suffix == Suffix::Plain);
+                    let is_major = |sm: &Sm| sm.capability().minor() == 0;
+                    let lowest = all.iter().find(|sm| !nvidia::is_tegra(sm.capability()));
+                    for sm in &all {
+                        if *item == Item::All || is_major(sm) || Some(sm) == lowest {
+                            add(*sm, Code::Cubin);
+                        }
+                    }
+                    if let Some(&highest) = all.iter().rfind(|sm| is_major(sm)) {
+                        add(highest, Code::Ptx);
+                    }
+                }
+                Item::Other(_) => {}
+            }
+        }
+        Ok(targets)
+    }
+}
+
+/// Every GPU that the toolkit knows, in the fewest cubins, and PTX for later ones.
+impl Default for Arch {
+    fn default() -> Self {
+        Self(vec![Item::AllMajor])
+    }
+}
+
+fn native() -> Result<Vec<Sm>> {
+    // Unlike an empty list, opening the first GPU says why there is none.
+    let devices = kernpack::Device::open(0).and_then(|_| kernpack::Driver::get()?.devices());
+    let devices = devices.map_err(|error| Error::from(error).within("`native` needs a GPU"))?;
+    let capabilities = devices.iter().map(kernpack::Device::compute_capability);
+    Ok(capabilities.map(Sm::plain).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spelt(arch: &Arch) -> String {
+        let supported = "75 80 86 87 90 90a 100 100f 103 120 121".split(' ');
+        let targets = arch.targets(|| Ok(supported.clone().flat_map(Sm::parse_number).collect()));
+        let names = targets.unwrap().into_iter().flat_map(|(sm, forms)| {
+            let cubin = forms.cubin.then(|| sm.to_string());
+            cubin
+                .into_iter()
+                .chain(forms.ptx.then(|| sm.virtual_name()))
+        });
+        names.collect::<Vec<_>>().join(" ")
+    }
+
+    fn from(variables: &[(&str, &str)]) -> Result<Option<String>> {
+        let read = |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.to_owned());
+        Ok(Arch::from_variables(read)?.as_ref().map(spelt))
+    }
+
+    #[test]
+    fn lists_name_each_image_once() {
+        for (list, images) in [
+            ("9.0+PTX 7.5,H100", "sm_75 sm_90 compute_90"),
+            ("90-virtual;90a-real", "compute_90 sm_90a"),
+            ("all-major", "sm_75 sm_80 sm_90 sm_100 sm_120 compute_120"),
+            (
+                "all",
+                "sm_75 sm_80 sm_86 sm_87 sm_90 sm_100 sm_103 sm_120 compute_120 sm_121",
+            ),
+        ] {
+            assert_eq!(spelt(&Arch::parse(list).unwrap()), images);
+        }
+    }
+
+    #[test]
+    fn a_bare_number_adds_ptx_only_in_cmakes_variable() {
+        for name in VARIABLES {
+            let ptx = if name == "CUDAARCHS" {
+                " compute_86"
+            } else {
+                ""
+            };
+            let images = from(&[(name, "80-real;86")]).unwrap();
+            assert_eq!(images, Some(format!("sm_80 sm_86{ptx}")));
+        }
+    }
+
+    #[test]
+    fn the_first_variable_with_a_list_counts() {
+        let variables = [
+            ("KERNPACK_ARCH", " "),
+            ("CUDAARCHS", "OFF"),
+            ("TORCH_CUDA_ARCH_LIST", "\"8.0\""),
+            ("CUDA_COMPUTE_CAP", "90"),
+        ];
+        assert_eq!(from(&variables).unwrap().unwrap(), "sm_80");
+        assert_eq!(from(&[]).unwrap(), None);
+        let error = from(&[("CUDA_COMPUTE_CAP", "gfx942")]).unwrap_err();
+        assert!(error.to_string().starts_with("CUDA_COMPUTE_CAP: "));
+    }
+}

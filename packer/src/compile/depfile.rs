@@ -1,0 +1,46 @@
+//! Dependency files, in Make's syntax.
+
+use std::path::{Path, PathBuf};
+
+/// The prerequisites in what `nvcc -MD` wrote, which has one on each line.
+pub(super) fn parse(text: &str) -> Vec<PathBuf> {
+    let prerequisites = text.split_once(": ").map_or("", |(_, rest)| rest);
+    let lines = prerequisites.lines().map(str::trim);
+    let lines = lines.map(|line| line.strip_suffix(" \\").unwrap_or(line));
+    let paths = lines.take_while(|line| !line.is_empty());
+    paths
+        .map(|path| path.replace("\\ ", " ").replace("\\#", "#").into())
+        .collect()
+}
+
+/// A rule that Make, Ninja and CMake read.
+pub(crate) fn rule(target: &Path, prerequisites: &[PathBuf]) -> String {
+    let escape = |path: &Path| {
+        let text = path.to_string_lossy();
+        let text = text.replace(std::path::MAIN_SEPARATOR, "/");
+        text.replace(' ', "\\ ")
+            .replace('#', "\\#")
+            .replace('$', "$$")
+    };
+    let mut rule = escape(target) + ":";
+    for path in prerequisites {
+        rule += &format!(" \\\n  {}", escape(path));
+    }
+    rule + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blanks_and_signs_survive_both_ways() {
+        let paths = parse("out : a\\ b/s.cu \\\r\n    C:/x.h \\\n    a\\ b/h\\ #$.h\n\nC:/x.h:\n");
+        let expected = ["a b/s.cu", "C:/x.h", "a b/h #$.h"];
+        assert_eq!(paths, expected.map(PathBuf::from));
+        assert_eq!(
+            rule("k 1.kpk".as_ref(), &paths[2..]),
+            "k\\ 1.kpk: \\\n  a\\ b/h\\ \\#$$.h\n"
+        );
+    }
+}

@@ -1,0 +1,246 @@
+//! The compilers of this machine, and which one builds a target.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{fmt, fs};
+
+use kernpack_formats::gpus::{DriverVersion, nvidia};
+use kernpack_formats::target::{Sm, Suffix};
+use kernpack_formats::{Version, version};
+use serde::{Deserialize, Serialize};
+
+use super::cache::{Cache, Key};
+use super::search;
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Program {
+    Nvcc,
+    Ptxas,
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Nvcc => "nvcc",
+            Self::Ptxas => "ptxas",
+        })
+    }
+}
+
+/// A compiler that has said what it is.
+#[derive(Clone, Debug)]
+pub(super) struct Tool {
+    pub(super) path: PathBuf,
+    /// Changes when the compiler does.
+    pub(super) identity: Key,
+    version: Version,
+    /// Sorted.
+    pub(super) targets: Vec<Sm>,
+}
+
+/// What a compiler prints about itself.
+#[derive(Serialize, Deserialize)]
+struct Answers {
+    version: String,
+    targets: Vec<String>,
+}
+
+impl Tool {
+    /// Asks a compiler for its version and targets, unless the cache knows these files.
+    fn probe(path: &Path, cache: &Cache) -> Result<Self> {
+        let real = fs::canonicalize(path)?;
+        let parts = [
+            real.with_file_name("ptxas"),
+            real.with_file_name("../nvvm/bin/cicc"),
+            real,
+        ];
+        let stamps = parts.map(|part| fs::metadata(part).map(|it| (it.len(), it.modified().ok())));
+        let stamps = stamps.map(Result::ok);
+        let key = Key::new().with(path).with(format!("{stamps:?}"));
+        let answers = match cache.get::<Answers>(&key) {
+            Some((answers, _)) => answers,
+            None => {
+                let help = ask(path, "--help")?;
+                let targets = help.split('\'').filter(|word| word.starts_with("sm_"));
+                let answers = Answers {
+                    version: ask(path, "--version")?,
+                    targets: targets.map(str::to_owned).collect(),
+                };
+                cache.put(&key, &answers, &[]);
+                answers
+            }
+        };
+        let release = answers.version.split_once("release ");
+        let version = release.and_then(|(_, rest)| version::parse(rest.split(',').next()?));
+        let mut targets: Vec<Sm> = answers
+            .targets
+            .iter()
+            .flat_map(|it| Sm::parse(it))
+            .collect();
+        targets.sort_unstable();
+        targets.dedup();
+        // pip upgrades the parts of a toolkit one by one, which nvcc's version does not show.
+        let sizes = stamps.map(|stamp| stamp.map(|(size, _)| size));
+        Ok(Self {
+            path: path.to_owned(),
+            identity: (Key::new().with(path).with(&answers.version)).with(format!("{sizes:?}")),
+            version: version
+                .filter(|_| !targets.is_empty())
+                .ok_or_else(|| Error::invalid("does not answer as NVIDIA's compiler does"))?,
+            targets,
+        })
+    }
+
+    /// This compiler's name for a target: sm_110 was sm_101 before CUDA 13.
+    fn spelling(&self, sm: Sm) -> Option<Sm> {
+        let mut targets = self.targets.iter().copied();
+        targets.find(|own| (own.capability(), own.suffix) == (sm.capability(), sm.suffix))
+    }
+
+    fn newest_ptx(&self) -> Option<Version> {
+        DriverVersion::of_cuda(self.version).newest_ptx()
+    }
+}
+
+fn ask(program: &Path, flag: &str) -> Result<String> {
+    let output = Command::new(program)
+        .arg(flag)
+        .stdin(Stdio::null())
+        .output()?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        let message = format!("`{flag}` ended with {}: {}", output.status, said.trim());
+        return Err(Error::invalid(message));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Every copy of one program, in order of preference. Each is run only once it is needed.
+pub(super) struct Tools<'a> {
+    program: Program,
+    cache: &'a Cache,
+    found: Vec<(PathBuf, OnceCell<Result<Tool>>)>,
+}
+
+impl<'a> Tools<'a> {
+    pub(super) fn find(program: Program, named: &[PathBuf], cache: &'a Cache) -> Result<Self> {
+        let paths = search::find(program, named)?;
+        if paths.is_empty() {
+            let searched = "in KERNPACK_TOOLKITS or `--toolkit`, or else in NVCC, CUDA_HOME, CUDA_PATH, PATH, \
+                            conda's and pip's folders and /usr/local/cuda";
+            let message = format!(
+                "found no {program} {searched}\n\
+                 help: install a CUDA toolkit, as with `pip install \"cuda-toolkit[nvcc,cccl]\"`; it needs no GPU"
+            );
+            return Err(Error::new(ErrorKind::NoCompiler, message));
+        }
+        let found = paths.into_iter().map(|path| (path, OnceCell::new()));
+        Ok(Self {
+            program,
+            cache,
+            found: found.collect(),
+        })
+    }
+
+    /// A compiler that does not run is an error: taking the next would change the code unnoticed.
+    fn iter(&self) -> impl Iterator<Item = Result<&Tool>> {
+        self.found.iter().map(|(path, tool)| {
+            let probe = || Tool::probe(path, self.cache).map_err(|it| it.within(path.display()));
+            tool.get_or_init(probe).as_ref().map_err(Error::clone)
+        })
+    }
+
+    /// The targets of the preferred compiler.
+    pub(super) fn targets(&self) -> Result<Vec<Sm>> {
+        let first = self.iter().next().transpose()?;
+        Ok(first.map_or_else(Vec::new, |tool| tool.targets.clone()))
+    }
+
+    /// The first compiler that builds `sm`, from PTX of version `isa` if that is given; and its name
+    /// for that target.
+    pub(super) fn choose(&self, sm: Sm, isa: Option<Version>) -> Result<(Tool, Sm)> {
+        let mut message = format!("no {} here builds {sm}", self.program);
+        if let Some(isa) = isa {
+            message += &format!(" from PTX {isa}");
+        }
+        for tool in self.iter() {
+            let tool = tool?;
+            let too_old = tool.newest_ptx().filter(|&newest| Some(newest) < isa);
+            let limit = match (tool.spelling(sm), too_old, tool.targets.as_slice()) {
+                (Some(spelling), None, _) => return Ok((tool.clone(), spelling)),
+                (Some(_), Some(newest), _) => format!("reads PTX up to {newest}"),
+                (None, _, [first, .., last]) if !(first..=last).contains(&&sm) => {
+                    format!("builds {first} to sm_{}", last.number)
+                }
+                (None, ..) => format!("lacks {sm}"),
+            };
+            message += &format!(
+                "\n  {} (CUDA {}) {limit}",
+                tool.path.display(),
+                tool.version
+            );
+        }
+        let message = format!("{message}\nhelp: {}", remedy(sm, isa));
+        Err(Error::new(ErrorKind::Compile, message))
+    }
+}
+
+/// Names the toolkits that build a target.
+fn remedy(sm: Sm, isa: Option<Version>) -> String {
+    const HOW: &str =
+        "install one and name it with `--toolkit` or KERNPACK_TOOLKITS, beside the others";
+    let Some(gpu) = nvidia::find(sm.capability()).and_then(|gpu| gpu.first_driver.cuda()) else {
+        return format!(
+            "this release of kernpack knows of no toolkit with {sm}; if there is, {HOW}"
+        );
+    };
+    let first = gpu.max(match (sm.suffix, sm.number) {
+        (Suffix::Family, _) => Version::new(12, 9),
+        (_, 100..) => Version::new(12, 8),
+        (Suffix::Arch, _) => Version::new(12, 0),
+        (Suffix::Plain, _) => gpu,
+    });
+    let last = match sm.number {
+        ..30 => Some(Version::new(8, 0)),
+        30..35 => Some(Version::new(10, 2)),
+        35..50 => Some(Version::new(11, 8)),
+        50..75 => Some(Version::new(12, 9)),
+        75.. => None,
+    };
+    let for_ptx = isa.and_then(|isa| DriverVersion::first_with_ptx(isa).cuda());
+    let first = for_ptx.map_or(first, |for_ptx| for_ptx.max(first));
+    match last {
+        Some(last) if last < first => {
+            format!(
+                "CUDA {last} is the last with {sm}, and this PTX is newer; make it with an older compiler"
+            )
+        }
+        Some(last) => format!("CUDA {first} to {last} can; {HOW}"),
+        None => format!("CUDA {first} and later can; {HOW}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_remedy_names_toolkits_that_build_the_target() {
+        for (target, isa, words) in [
+            ("sm_35", None, "CUDA 5.0 to 11.8 can"),
+            ("sm_70", Some((8, 4)), "CUDA 12.4 to 12.9 can"),
+            ("sm_70", Some((9, 0)), "CUDA 12.9 is the last"),
+            ("sm_90", None, "CUDA 11.8 and later"),
+            ("sm_90a", None, "CUDA 12.0 and later"),
+            ("sm_100", None, "CUDA 12.8 and later"),
+            ("sm_120f", None, "CUDA 12.9 and later"),
+            ("sm_130", None, "this release of kernpack knows of no"),
+        ] {
+            let isa = isa.map(|(major, minor)| Version::new(major, minor));
+            let remedy = remedy(Sm::parse(target).unwrap(), isa);
+            assert!(remedy.starts_with(words), "{target}: {remedy}");
+        }
+    }
+}
