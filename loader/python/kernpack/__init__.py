@@ -1,0 +1,24 @@
+"""Loads the best GPU code in a pack for the GPU at hand.
+
+    pack = kernpack.Pack.open("kernels.kpk")
+    kernel = pack.load("saxpy").kernel("saxpy")  # kernel.handle is the CUfunction
+
+The package ends at modules and kernel handles. Memory, streams and launches belong to PyTorch,
+CuPy or cuda.core, which share the GPU's primary context.
+"""
+
+from ._errors import Error, NoGpuError, NoImageError, NotFoundError, PackError
+from ._native import Image, Kernel, Module, Pack, __version__
+
+__all__ = [
+    "Error",
+    "Image",
+    "Kernel",
+    "Module",
+    "NoGpuError",
+    "NoImageError",
+    "NotFoundError",
+    "Pack",
+    "PackError",
+    "__version__",
+]

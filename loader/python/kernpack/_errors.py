@@ -1,0 +1,31 @@
+"""The exceptions. A file that cannot be read raises OSError, and a bad argument ValueError."""
+
+
+class Error(Exception):
+    """The base of the others, and what any other failure of the driver raises."""
+
+    __module__ = "kernpack"
+
+
+class NoGpuError(Error):
+    """This machine has no NVIDIA driver or no such GPU: the cue to fall back to the CPU."""
+
+    __module__ = "kernpack"
+
+
+class NoImageError(Error):
+    """No image of the module runs here. The message has each image's reason, and the remedy."""
+
+    __module__ = "kernpack"
+
+
+class NotFoundError(Error, LookupError):
+    """There is no module or kernel of that name."""
+
+    __module__ = "kernpack"
+
+
+class PackError(Error):
+    """The pack is damaged, is not the pinned one, or needs a newer kernpack."""
+
+    __module__ = "kernpack"

@@ -1,0 +1,29 @@
+//! `kernpack._native`. The doc comments of this crate are the docstrings, and `_native.pyi` has the
+//! types. Whatever reads, decodes or calls the driver lets other Python threads run meanwhile.
+
+mod error;
+mod module;
+mod pack;
+
+#[pyo3::pymodule(gil_used = false)]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::module::{Kernel, Module};
+    #[pymodule_export]
+    use crate::pack::{Image, Pack};
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+
+    /// Runs the `kernpack` command, and returns its exit status.
+    #[pyfunction]
+    fn run(py: Python<'_>, args: Vec<OsString>) -> u8 {
+        py.detach(|| kernpack_cli::run(args))
+    }
+}

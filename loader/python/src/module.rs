@@ -1,0 +1,59 @@
+//! Loaded modules and their kernels.
+
+use pyo3::prelude::*;
+
+use crate::error::exception;
+use crate::pack::Image;
+
+/// A module that is loaded on one GPU. It is unloaded once it and its kernels are gone.
+#[pyclass(frozen, module = "kernpack")]
+pub(crate) struct Module {
+    pub(crate) inner: kernpack::Module,
+    /// The CUcontext that it is loaded in.
+    #[pyo3(get)]
+    pub(crate) context: usize,
+}
+
+/// A kernel, which keeps its module loaded.
+#[pyclass(frozen, module = "kernpack")]
+pub(crate) struct Kernel(kernpack::Kernel);
+
+#[pymethods]
+impl Module {
+    /// The image that was loaded, with its metadata.
+    #[getter]
+    fn image(&self) -> Image {
+        Image(self.inner.origin().image().clone())
+    }
+
+    /// For a log: "sm_90 cubin", or "compute_80 PTX, compiled in 1.7 s", and what was refused.
+    #[getter]
+    fn origin(&self) -> String {
+        self.inner.origin().to_string()
+    }
+
+    /// The CUmodule, valid while this object lives.
+    #[getter]
+    fn handle(&self) -> usize {
+        self.inner.as_raw().addr()
+    }
+
+    /// The kernel with this symbol, which is mangled unless the kernel is `extern "C"`.
+    fn kernel(&self, py: Python<'_>, name: &str) -> PyResult<Kernel> {
+        let kernel = py.detach(|| self.inner.kernel(name));
+        kernel.map(Kernel).map_err(exception)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<kernpack.Module {}>", self.inner.origin().image())
+    }
+}
+
+#[pymethods]
+impl Kernel {
+    /// The CUfunction, for `cuLaunchKernel`; valid while this object lives.
+    #[getter]
+    fn handle(&self) -> usize {
+        self.0.as_raw().addr()
+    }
+}

@@ -1,0 +1,126 @@
+"""The installed wheel, on the fake driver that KERNPACK_LIBCUDA names."""
+
+import ctypes
+import gc
+import hashlib
+import json
+import os
+import pickle
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import kernpack
+
+os.environ["KERNPACK_FAKE_GPUS"] = "8.6,9.0"
+IMAGES = Path(__file__).parents[3] / "fixtures/images"
+COMMAND = Path(sys.executable).with_name("kernpack")
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("two words") / "kernels.kpk"
+    names = ["saxpy.sm_90.cubin", "saxpy.compute_75.ptx", "hopper.sm_90a.cubin"]
+    inputs = [IMAGES / name for name in names]
+    subprocess.run([COMMAND, "pack", *inputs, "--meta", "warps=4", "-o", path], check=True)
+    return path
+
+
+@pytest.fixture
+def pack(path):
+    return kernpack.Pack.open(path)
+
+
+def test_the_command_prints_and_sets_its_status(path):
+    listed = subprocess.run([COMMAND, "list", path, "--json"], capture_output=True, check=True)
+    assert len(json.loads(listed.stdout)["images"]) == 3
+    select = [sys.executable, "-m", "kernpack", "select", path, "--gpu", "A100"]
+    assert subprocess.run(select, check=False).returncode == 1
+    assert subprocess.run([COMMAND, "--no-such-flag"], check=False).returncode == 2
+
+
+def test_images_come_back_with_their_bytes_and_metadata(path):
+    data = path.read_bytes()
+    digest = hashlib.sha256(data).hexdigest()
+    cubin = (IMAGES / "hopper.sm_90a.cubin").read_bytes()
+    for pack in (
+        kernpack.Pack.open(str(path)),
+        kernpack.Pack.open(path, digest=digest),
+        kernpack.Pack.from_bytes(data),
+        kernpack.Pack.from_bytes(bytearray(data)),
+    ):
+        assert (pack.modules, pack.digest()) == (["hopper", "saxpy"], digest)
+        [image] = pack.images("hopper")
+        assert (image.kind, image.target, image.metadata) == ("cubin", "sm_90a", {"warps": "4"})
+        assert (image.to_bytes(), image.size) == (cubin, len(cubin))
+        assert image.sha256 == hashlib.sha256(cubin).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("gpu", "kind"), [("H100", "cubin"), ("8.6", "ptx"), (0, "ptx"), (1, "cubin")]
+)
+def test_select_takes_a_name_or_a_number(pack, gpu, kind):
+    assert pack.select("saxpy", gpu).kind == kind
+
+
+def test_the_default_is_the_current_context(pack):
+    def in_a_fresh_thread():
+        with pytest.raises(ValueError, match="no current CUDA context"):
+            pack.load("saxpy")
+        first = pack.load("saxpy", device=1)
+        driver = ctypes.CDLL(os.environ["KERNPACK_LIBCUDA"])
+        assert driver.cuCtxSetCurrent(ctypes.c_void_p(first.context)) == 0
+        second = pack.load("saxpy")
+        assert (second.context, second.origin) == (first.context, "sm_90 cubin")
+        assert second.handle != first.handle
+        assert pack.select("saxpy").sha256 == second.image.sha256
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(in_a_fresh_thread).result()
+
+
+def test_a_kernel_keeps_its_module_loaded(path):
+    module = kernpack.Pack.open(path).load("saxpy", 1)
+    handle, context, kernel = module.handle, module.context, module.kernel("saxpy")
+    driver = ctypes.CDLL(os.environ["KERNPACK_LIBCUDA"])
+
+    def is_loaded():
+        gc.collect()
+        driver.cuCtxPushCurrent(ctypes.c_void_p(context))
+        found = ctypes.byref(ctypes.c_void_p())
+        status = driver.cuModuleGetFunction(found, ctypes.c_void_p(handle), b"saxpy")
+        driver.cuCtxPopCurrent(found)
+        return status == 0
+
+    del module
+    assert kernel.handle != 0
+    assert is_loaded()
+    del kernel
+    assert not is_loaded()
+
+
+@pytest.mark.parametrize(
+    ("call", "exception", "words"),
+    [
+        (lambda pack: pack.load("hopper", 0), kernpack.NoImageError, "runs on sm_90 only"),
+        (lambda pack: pack.select("saxpy", "A100", driver="418"), kernpack.NoImageError, "450"),
+        (lambda pack: pack.load("saxpy", 2), kernpack.NoGpuError, "2"),
+        (lambda pack: pack.images("axpy"), kernpack.NotFoundError, "`saxpy`"),
+        (lambda pack: pack.load("saxpy", 1).kernel("axpy"), LookupError, "no kernel `axpy`"),
+        (lambda pack: pack.select("saxpy", "A1000000"), ValueError, "A1000000"),
+        (lambda pack: pack.select("saxpy", 0, driver="550"), ValueError, "name"),
+        (lambda pack: pack.select("saxpy", 8.6), TypeError, "int | str"),
+        (lambda _: kernpack.Pack.from_bytes(b"not a pack"), kernpack.PackError, "pack"),
+        (lambda _: kernpack.Pack.open(__file__, digest="0" * 64), kernpack.PackError, "pinned"),
+        (lambda _: kernpack.Pack.open("missing.kpk"), FileNotFoundError, "missing.kpk"),
+    ],
+)
+def test_errors_are_exceptions_that_name_the_cause(pack, call, exception, words):
+    with pytest.raises(exception, match=re.escape(words)) as raised:
+        call(pack)
+    # multiprocessing sends them between processes.
+    assert type(pickle.loads(pickle.dumps(raised.value))) is raised.type
