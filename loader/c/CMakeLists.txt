@@ -1,7 +1,7 @@
 # Builds the C libraries and the `kernpack` command with cargo, and installs them as a CMake package:
 #
 #     cmake -S loader/c -B build && cmake --build build && cmake --install build --prefix PREFIX
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.22)
 
 get_filename_component(root "${CMAKE_CURRENT_SOURCE_DIR}/../.." ABSOLUTE)
 file(STRINGS "${root}/Cargo.toml" version REGEX "^version = " LIMIT_COUNT 1)

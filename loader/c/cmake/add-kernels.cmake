@@ -1,4 +1,4 @@
-cmake_policy(VERSION 3.20)
+cmake_policy(VERSION 3.22)
 
 # kernpack_add_kernels(TARGET NAME INPUTS file... [FLAGS flag...] [ARCHITECTURES arch...] [LEVEL level])
 #

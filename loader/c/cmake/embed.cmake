@@ -1,7 +1,7 @@
 # cmake -Dname=NAME -Dpack=FILE -Dsource=FILE -Dincbin=ON|OFF -P embed.cmake
 #
 # Writes the C or C++ source that defines NAME_data and NAME_size.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.22)
 
 file(SIZE "${pack}" size)
 if(incbin)

@@ -31,6 +31,7 @@ impl Compiler<'_> {
             tools.get_or_init(find).as_ref().map_err(Error::clone)
         };
 
+        let has_sources = !self.files.is_empty();
         let (mut jobs, mut unserved) = (Vec::new(), Vec::new());
         for (name, images) in by_name.into_iter().filter(|module| !module.1.is_empty()) {
             let own = images.iter().find_map(|(it, _)| it.recipe.arch.as_ref());
@@ -53,7 +54,10 @@ impl Compiler<'_> {
                 let Some((best, others)) = fitting.split_first() else {
                     if !is_served {
                         refuse_loose_ptx(name, sm, &images)?;
-                        unserved.push(format!("`{}` for {sm}", printable(name)));
+                        // Ready cubins may well stand beside sources.
+                        if !(has_sources && images.iter().all(|it| is_loose(it.1))) {
+                            unserved.push(format!("`{}` for {sm}", printable(name)));
+                        }
                     }
                     continue;
                 };
@@ -87,6 +91,10 @@ fn is_loadable_cuda(info: &ImageInfo) -> bool {
     [ImageKind::CUBIN, ImageKind::PTX].contains(&info.kind) && !info.link_input && !info.empty
 }
 
+fn is_loose(image: &Image) -> bool {
+    matches!(image.location, Location::Loose(_))
+}
+
 fn is_cubin_for(info: &ImageInfo, sm: Sm) -> bool {
     let own = Sm::of(&info.target).filter(|_| info.kind == ImageKind::CUBIN);
     own.is_some_and(|own| {
@@ -114,8 +122,7 @@ fn target_of(ptx: &ImageInfo, asked: Sm) -> Sm {
 
 /// A library may have modules for some GPUs only, but a PTX file was given in order to be compiled.
 fn refuse_loose_ptx(module: &str, sm: Sm, images: &[(&Input, &Image)]) -> Result<()> {
-    let is_loose_ptx =
-        |it: &&Image| it.info.kind == ImageKind::PTX && matches!(it.location, Location::Loose(_));
+    let is_loose_ptx = |it: &&Image| it.info.kind == ImageKind::PTX && is_loose(it);
     let Some(ptx) = images.iter().map(|it| it.1).find(is_loose_ptx) else {
         return Ok(());
     };

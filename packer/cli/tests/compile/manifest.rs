@@ -156,7 +156,7 @@ fn a_module_has_its_own_targets_and_more_flags() {
     let project = Project::with_cuda13().env("TORCH_CUDA_ARCH_LIST", "7.5");
     let manifest = r#"
         output = "../out.kpk"
-        inputs = ["*.cu"]
+        inputs = ["*.cu", "ready.cubin"]
         arch = [8.0]
         flags = "-I 'my headers'"
 
@@ -165,7 +165,8 @@ fn a_module_has_its_own_targets_and_more_flags() {
         arch = "9.0a"
         flags = ["-DVALUE=8"]
     "#;
-    project
+    let warnings = project
+        .copy("images/saxpy.sm_75.cubin", "k/ready.cubin")
         .write("k/kernpack.toml", manifest)
         .write("k/my headers/v.h", "")
         .write(
@@ -174,6 +175,7 @@ fn a_module_has_its_own_targets_and_more_flags() {
         )
         .write("k/wide.cu", format!("#include <v.h>\n{KERNEL}"))
         .run(0, &["pack", "k/kernpack.toml"]);
+    assert_eq!(warnings, "");
     assert_eq!(
         [project.images("plain"), project.images("wide")],
         ["sm_80 cubin", "sm_90a cubin"]
