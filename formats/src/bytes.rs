@@ -17,12 +17,13 @@ pub fn slice<'a>(data: &'a [u8], offset: u64, len: u64, what: &str) -> Result<&'
     }
 }
 
+/// Reserving this much on the word of the input is harmless, and spares most regrowth.
+const TRUSTED: u64 = 16 << 20;
+
 /// Drains a decompressor that should give exactly `size` bytes.
 ///
 /// Memory grows with what the stream really holds, whatever `size` claims.
 pub fn read_declared(stream: impl Read, size: u64, what: &str) -> Result<Vec<u8>> {
-    /// Reserving this much on the word of the input is harmless, and spares most regrowth.
-    const TRUSTED: u64 = 16 << 20;
     let mut out = Vec::with_capacity(size.min(TRUSTED) as usize + 1);
     stream
         .take(size.saturating_add(1))
@@ -38,6 +39,13 @@ pub fn read_declared(stream: impl Read, size: u64, what: &str) -> Result<Vec<u8>
 
 /// Decompresses one zstd frame that should hold exactly `size` bytes.
 pub fn unzstd(frame: &[u8], size: u64, what: &str) -> Result<Vec<u8>> {
+    // In one call, zstd needs no window of its own. A failure is explained by the slow way.
+    if size <= TRUSTED
+        && let Ok(out) = zstd::bulk::decompress(frame, size as usize)
+        && out.len() as u64 == size
+    {
+        return Ok(out);
+    }
     let decoder = zstd::stream::read::Decoder::with_buffer(frame)?.single_frame();
     read_declared(decoder, size, what)
 }

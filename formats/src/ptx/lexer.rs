@@ -24,6 +24,15 @@ pub(super) fn free_text_len(text: &[u8]) -> Option<usize> {
     Some(end.unwrap_or(text.len()))
 }
 
+/// The first brace, or the first byte that may start a comment or string.
+fn find_in_block(text: &[u8]) -> Option<usize> {
+    let is_wanted = |&byte: &u8| (byte == b'{') | (byte == b'}') | (byte == b'/') | (byte == b'"');
+    // Without an early exit inside a chunk, the compiler tests all its bytes at once.
+    let is_clear = |chunk: &&[u8; 32]| !chunk.iter().fold(false, |any, byte| any | is_wanted(byte));
+    let clear = 32 * text.as_chunks().0.iter().take_while(is_clear).count();
+    Some(clear + text[clear..].iter().position(is_wanted)?)
+}
+
 impl<'a> Lexer<'a> {
     pub(super) fn new(text: &'a [u8]) -> Self {
         Self {
@@ -41,9 +50,7 @@ impl<'a> Lexer<'a> {
     pub(super) fn skip_block(&mut self) -> Option<()> {
         let mut depth = 1usize;
         while depth > 0 {
-            self.at += self.text[self.at..]
-                .iter()
-                .position(|byte| matches!(byte, b'{' | b'}' | b'/' | b'"'))?;
+            self.at += find_in_block(&self.text[self.at..])?;
             match self.text[self.at] {
                 b'{' => depth += 1,
                 b'}' => depth -= 1,
