@@ -7,21 +7,34 @@ const PATH_DEPENDENT: [(&str, &str); 2] = [
     ("_GLOBAL__N__", "12_GLOBAL__N_1"),
     ("_INTERNAL_", "9_INTERNAL"),
 ];
-/// Such a part holds two hashes of eight digits, and more.
+/// The inline namespaces of CUB and Thrust start like this, and go on with the architectures built.
+const VERSIONED_NAMESPACES: [&str; 3] = ["CUB_", "THRUST_", "_V_"];
+/// A path-dependent part holds two hashes of eight digits, and more.
 const SHORTEST_PART: usize = 28;
 
-/// The name without what changes with the folder that it was built in.
+/// The name without what changes with the folder or the architectures that it was built for.
 pub fn stable(name: &str) -> String {
     let mut name = without_static_prefix(name);
     // clang marks a static kernel with a hash of its translation unit.
     for marker in [".intern.", ".static.", "__intern__", "__static__"] {
         name = name.split_once(marker).map_or(name, |(own, _hash)| own);
     }
-    PATH_DEPENDENT
-        .iter()
-        .fold(name.to_owned(), |name, (marker, stand_in)| {
-            replace_parts(&name, marker, stand_in)
-        })
+    let mut name = name.to_owned();
+    for (marker, stand_in) in PATH_DEPENDENT {
+        name = replace_parts(name, marker, stand_in, |rest| {
+            // The file's name is in it, and that name's own length follows the first hash.
+            let file_len = rest.split('_').nth(1).and_then(|len| len.parse::<u8>().ok());
+            Some(SHORTEST_PART + usize::from(file_len.unwrap_or(0)))
+        });
+    }
+    for marker in VERSIONED_NAMESPACES {
+        name = replace_parts(name, marker, "2NS", |rest| {
+            let version = rest.split_once('_')?.0;
+            let is_version = version.len() == 6 && version.bytes().all(|it| it.is_ascii_digit());
+            is_version.then_some(marker.len() + version.len())
+        });
+    }
+    name
 }
 
 /// The name as in the source, or as it is if it is not mangled.
@@ -41,18 +54,22 @@ fn without_static_prefix(name: &str) -> &str {
 }
 
 /// Replaces each part that is a length and then an identifier starting with `marker`.
-fn replace_parts(name: &str, marker: &str, stand_in: &str) -> String {
-    let (mut out, mut rest) = (String::new(), name);
+///
+/// The name before a part may end in a digit, so the length is taken to have the fewest digits
+/// that reach what `least_len` makes of the text after the marker.
+fn replace_parts(
+    name: String,
+    marker: &str,
+    stand_in: &str,
+    least_len: impl Fn(&str) -> Option<usize>,
+) -> String {
+    let (mut out, mut rest) = (String::new(), name.as_str());
     while let Some(at) = rest.find(marker) {
         let (before, part) = rest.split_at(at);
-        // The name before may end in a digit, so the length has the fewest digits that are enough
-        // for the file name, whose own length follows the first hash.
-        let file_len = part[marker.len()..].split('_').nth(1);
-        let least = file_len.and_then(|len| len.parse::<u8>().ok()).unwrap_or(0);
         let found = [2, 3].into_iter().find_map(|digits| {
             let (kept, len) = before.split_at_checked(at.checked_sub(digits)?)?;
             let len: usize = len.parse().ok()?;
-            (len >= SHORTEST_PART + usize::from(least)).then_some((kept, part.get(len..)?))
+            (len >= least_len(&part[marker.len()..])?).then_some((kept, part.get(len..)?))
         });
         let (kept, text, after) = match found {
             Some((kept, after)) => (kept, stand_in, after),
@@ -61,7 +78,7 @@ fn replace_parts(name: &str, marker: &str, stand_in: &str) -> String {
         out.extend([kept, text]);
         rest = after;
     }
-    out + rest
+    if out.is_empty() { name } else { out + rest }
 }
 
 #[cfg(test)]
@@ -93,6 +110,8 @@ mod tests {
                 "_Z4fillPf",
             ),
             ("_ZL4fillPf.intern.8e5c1d2f", "_ZL4fillPf"),
+            ("_ZN3cub21CUB_300001_SM_750_8005EmptyEv", "_ZN3cub2NS5EmptyEv"),
+            ("_Z12MY_CUB_kernelv", "_Z12MY_CUB_kernelv"),
             ("my_INTERNAL_kernel", "my_INTERNAL_kernel"),
             ("é9_GLOBAL__N__", "é9_GLOBAL__N__"),
         ] {

@@ -72,7 +72,11 @@ function drawTreemap(node) {
     box(child, at, hue, child);
     const inside = { x: at.x + 3, y: at.y + LABEL_HEIGHT, w: at.w - 6, h: at.h - LABEL_HEIGHT - 3 };
     if (inside.w < 12 || inside.h < 12) return;
-    for (const [part, place] of squarify(parts(child), inside)) box(part, place, hue, child).classList.add("inner");
+    for (const [part, place] of squarify(parts(child), inside)) {
+      const div = box(part, place, hue, child);
+      div.classList.add("inner");
+      div.classList.toggle("tall", place.w > 56 && place.h > 34);
+    }
   });
 }
 

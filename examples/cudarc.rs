@@ -1,0 +1,37 @@
+//! Gets one of cudarc's own modules from a pack, so that everything else is ordinary cudarc.
+//!
+//!     kernpack pack fixtures/images -o kernels.kpk
+//!     cargo run --release --example cudarc kernels.kpk
+
+use std::error::Error;
+
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use cudarc::nvrtc::Ptx;
+use kernpack::{Device, Pack, Rejection};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let pack = Pack::open(std::env::args_os().nth(1).ok_or("usage: cudarc PACK")?)?;
+    // cudarc panics without a driver, so kernpack is asked first.
+    let device = Device::open(0)?;
+    let context = CudaContext::new(device.ordinal())?;
+
+    let (module, origin) = pack.load_with("saxpy", device.platform(), |_image, bytes| {
+        let loaded = context.load_module(Ptx::from_binary(bytes.to_vec()));
+        loaded.map_err(|error| Rejection::from_cuda(error.0 as u32, error))
+    })?;
+    println!("{device} loaded the {origin}");
+
+    let (stream, saxpy) = (context.default_stream(), module.load_function("saxpy")?);
+    let x = stream.clone_htod(&[1.0f32, 2.0, 3.0, 4.0])?;
+    let mut y = stream.clone_htod(&[10.0f32; 4])?;
+    let mut launch = stream.launch_builder(&saxpy);
+    launch.arg(&4i32).arg(&2.0f32).arg(&x).arg(&mut y);
+    #[expect(unsafe_code, reason = "no launch is safe")]
+    // SAFETY: the arguments are those of `saxpy(int, float, const float*, float*)`.
+    unsafe { launch.launch(LaunchConfig::for_num_elems(4)) }?;
+
+    let y = stream.clone_dtoh(&y)?;
+    assert_eq!(y, [12.0, 14.0, 16.0, 18.0]);
+    println!("y = {y:?}");
+    Ok(())
+}

@@ -1,0 +1,16 @@
+//! The `kernpack` command, run as a user runs it. These tests need no GPU and no download.
+
+mod bad_input;
+mod check;
+mod diff;
+mod export;
+mod extract;
+mod formats;
+mod machine;
+mod output;
+mod pack;
+mod report;
+mod select;
+mod slim;
+mod usage;
+mod vendors;

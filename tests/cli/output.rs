@@ -1,0 +1,107 @@
+//! A failure while writing loses nothing.
+
+use kernpack_tests::{Sandbox, fixture};
+
+const WRITERS: [&str; 4] = [
+    "pack @containers/saxpy.o --level none -o",
+    "slim @containers/saxpy.o -o",
+    "export @containers/saxpy.o --as fatbin -o",
+    "report @containers/saxpy.o -o",
+];
+
+#[test]
+fn an_output_never_replaces_an_input_of_another_form() {
+    let sandbox = Sandbox::default();
+    for command in ["pack k.md -o", "export k.md --as fatbin -o", "report k.md -o"] {
+        sandbox.write("k.md", fixture("saxpy.sm_80.cubin"));
+        sandbox.run(&format!("{command} ./k.md")).exits(2).says("would replace this input");
+        assert!(sandbox.read("k.md") == fixture("saxpy.sm_80.cubin"));
+    }
+}
+
+#[test]
+fn a_pack_can_grow_and_a_library_can_slim_in_place() {
+    let sandbox = Sandbox::default();
+    sandbox.ok("pack @images -o k.kpk --level none");
+    sandbox.ok("pack k.kpk @vendors/saxpy.spv -o k.kpk --level none");
+    sandbox.ok("verify k.kpk").prints("52 images");
+    sandbox.write("k.o", fixture("containers/saxpy.o"));
+    sandbox.ok("slim k.o -o k.o --gpus 8.0");
+    assert_eq!(sandbox.images("k.o"), ["k sm_80 cubin"]);
+}
+
+#[test]
+fn a_place_that_cannot_be_written_is_named() {
+    let sandbox = Sandbox::default();
+    sandbox.write("folder.html/file", "");
+    for command in WRITERS {
+        sandbox.run(&format!("{command} no/k.html")).exits(2).says("cannot write no/k.html: its folder does not exist");
+        sandbox.run(&format!("{command} folder.html")).exits(2).says("cannot write folder.html");
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::fs;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::process::Stdio;
+
+    use kernpack_tests::Ran;
+
+    use super::*;
+
+    /// Runs a command whose files cannot grow past 2 KiB: it gets an error there, or is killed.
+    fn run_short_of_space(sandbox: &Sandbox, line: &str, killed: bool) -> Ran {
+        let trap = if killed { "" } else { "trap \"\" XFSZ;" };
+        let mut shell = sandbox.command("sh", "-c");
+        shell.arg(format!("{trap} ulimit -c 0; ulimit -f 4; exec \"$0\" \"$@\""));
+        Ran::of(shell.arg(Sandbox::kernpack()).args(sandbox.command("", line).get_args()))
+    }
+
+    #[test]
+    fn a_full_disk_or_a_kill_in_mid_write_leaves_the_old_file_and_no_other() {
+        let sandbox = Sandbox::default();
+        sandbox.write("k.html", "old");
+        for command in WRITERS {
+            let line = format!("{command} k.html");
+            run_short_of_space(&sandbox, &line, false).exits(2).says("cannot write k.html");
+            assert_eq!(run_short_of_space(&sandbox, &line, true).status, None);
+            assert_eq!((sandbox.files("."), sandbox.text("k.html")), (vec!["k.html".into()], "old".into()));
+        }
+    }
+
+    #[test]
+    fn a_read_only_folder_and_a_full_device_are_errors() {
+        let sandbox = Sandbox::default();
+        for command in WRITERS {
+            // Not even root can make a file there.
+            sandbox.run(&format!("{command} /sys/k.html")).exits(2).says("cannot write /sys/k.html");
+        }
+        let mut list = sandbox.command(Sandbox::kernpack(), "list @images");
+        list.stdout(fs::File::create("/dev/full").unwrap());
+        Ran::of(&mut list).exits(2).says("cannot write the result");
+    }
+
+    #[test]
+    fn links_and_modes_of_an_old_output_stay() {
+        let sandbox = Sandbox::default();
+        sandbox.write("real.kpk", "old");
+        fs::set_permissions(sandbox.path("real.kpk"), fs::Permissions::from_mode(0o640)).unwrap();
+        symlink("real.kpk", sandbox.path("link.kpk")).unwrap();
+        sandbox.ok("pack @saxpy.sm_80.cubin -o link.kpk");
+        sandbox.ok("verify real.kpk");
+        assert!(sandbox.path("link.kpk").is_symlink());
+        assert_eq!(fs::metadata(sandbox.path("real.kpk")).unwrap().permissions().mode() & 0o777, 0o640);
+    }
+
+    #[test]
+    fn a_closed_pipe_is_no_error_and_hides_no_answer() {
+        let sandbox = Sandbox::default();
+        for (line, status) in [("list @images --kernels", 0), ("completions bash", 0), ("check @images --gpus 7.5", 1)] {
+            let (reader, writer) = std::io::pipe().unwrap();
+            drop(reader);
+            let ran = Ran::of(sandbox.command(Sandbox::kernpack(), line).stdout(Stdio::from(writer)));
+            assert_eq!(ran.exits(status).stderr, "");
+        }
+    }
+}
