@@ -70,25 +70,42 @@ fn show_choices(pack: &Pack) -> Result<(), Box<dyn Error>> {
         ("future", None),
     ] {
         let selection = pack.select("saxpy", &Platform::named(gpu, driver)?)?;
-        let image = selection.best().map_or("nothing".to_owned(), ToString::to_string);
-        let driver = driver.map(|it| format!(" with driver {it}")).unwrap_or_default();
+        let image = selection
+            .best()
+            .map_or("nothing".to_owned(), ToString::to_string);
+        let driver = driver
+            .map(|it| format!(" with driver {it}"))
+            .unwrap_or_default();
         println!("  {:20} would get {image}", format!("{gpu}{driver}"));
     }
     Ok(())
 }
 
-fn saxpy(device: &Device, kernel: &Kernel, a: f32, x: &[f32], y: &mut [f32]) -> Result<(), Box<dyn Error>> {
+fn saxpy(
+    device: &Device,
+    kernel: &Kernel,
+    a: f32,
+    x: &[f32],
+    y: &mut [f32],
+) -> Result<(), Box<dyn Error>> {
     const THREADS: u32 = 256;
     let n = i32::try_from(x.len())?;
     // SAFETY: the parameters are those of `saxpy(int, float, const float*, float*)`, both buffers
     // hold `n` floats, and the copy back waits for the kernel.
     unsafe {
         cuda::ctx::set_current(device.raw_context()?.cast())?;
-        let (dx, dy) = (cuda::malloc_sync(size_of_val(x))?, cuda::malloc_sync(size_of_val(y))?);
+        let (dx, dy) = (
+            cuda::malloc_sync(size_of_val(x))?,
+            cuda::malloc_sync(size_of_val(y))?,
+        );
         cuda::memcpy_htod_sync(dx, x)?;
         cuda::memcpy_htod_sync(dy, y)?;
-        let parameters: [*const c_void; 4] =
-            [(&raw const n).cast(), (&raw const a).cast(), (&raw const dx).cast(), (&raw const dy).cast()];
+        let parameters: [*const c_void; 4] = [
+            (&raw const n).cast(),
+            (&raw const a).cast(),
+            (&raw const dx).cast(),
+            (&raw const dy).cast(),
+        ];
         cuda::launch_kernel(
             kernel.as_raw().cast(),
             (n.cast_unsigned().div_ceil(THREADS), 1, 1),

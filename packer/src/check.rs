@@ -1,6 +1,7 @@
 //! The release gate: which GPUs and drivers an input runs on, and whether that is enough.
 
 use kernpack_formats::gpus::{DriverVersion, Gpu, nvidia};
+use kernpack_formats::select::Reason;
 use rayon::prelude::*;
 
 use crate::coverage::{Coverage, Extent, Floor, Verdict};
@@ -201,11 +202,11 @@ fn shortfall(
             choice.image.info
         ),
         None => {
-            let nearest = first
-                .passed_over
-                .iter()
-                .filter(|it| it.1.needed_driver().is_some());
-            match nearest.min_by_key(|it| it.1.needed_driver()) {
+            let is_near = |reason: &Reason| {
+                reason.needed_driver().is_some() || matches!(reason, Reason::GpuTooOld(_))
+            };
+            let near = first.passed_over.iter().filter(|it| is_near(&it.1));
+            match near.min_by_key(|it| it.1.needed_driver()) {
                 Some((image, reason)) => format!("the {} {reason}", image.info),
                 None => first.remedy(platform),
             }

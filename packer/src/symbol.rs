@@ -23,7 +23,10 @@ pub fn stable(name: &str) -> String {
     for (marker, stand_in) in PATH_DEPENDENT {
         name = replace_parts(name, marker, stand_in, |rest| {
             // The file's name is in it, and that name's own length follows the first hash.
-            let file_len = rest.split('_').nth(1).and_then(|len| len.parse::<u8>().ok());
+            let file_len = rest
+                .split('_')
+                .nth(1)
+                .and_then(|len| len.parse::<u8>().ok());
             Some(SHORTEST_PART + usize::from(file_len.unwrap_or(0)))
         });
     }
@@ -110,7 +113,10 @@ mod tests {
                 "_Z4fillPf",
             ),
             ("_ZL4fillPf.intern.8e5c1d2f", "_ZL4fillPf"),
-            ("_ZN3cub21CUB_300001_SM_750_8005EmptyEv", "_ZN3cub2NS5EmptyEv"),
+            (
+                "_ZN3cub21CUB_300001_SM_750_8005EmptyEv",
+                "_ZN3cub2NS5EmptyEv",
+            ),
             ("_Z12MY_CUB_kernelv", "_Z12MY_CUB_kernelv"),
             ("my_INTERNAL_kernel", "my_INTERNAL_kernel"),
             ("é9_GLOBAL__N__", "é9_GLOBAL__N__"),

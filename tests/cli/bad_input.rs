@@ -20,38 +20,102 @@ fn no_command_writes_anything_for_a_file_that_it_cannot_read() {
         ("empty.cubin", Vec::new(), "the file is empty"),
         ("lfs.cubin", LFS_POINTER.into(), "Git LFS pointer"),
         ("notes.txt", b"hello".into(), "not GPU code"),
-        ("notes.ptx", b"hello".into(), "does not start with `.version`"),
+        (
+            "notes.ptx",
+            b"hello".into(),
+            "does not start with `.version`",
+        ),
         ("k.tar.gz", b"\x1f\x8b\x08".into(), "unpack it first"),
-        ("host.o", make::elf(&[(".text", b"code")]), "has no GPU code"),
-        ("pure.whl", make::zip(&[("a.py", b"pass")]), "no file in it has GPU code"),
-        ("none.fatbin", fixture("formats/empty.fatbin"), "the fatbin has no entries"),
+        (
+            "host.o",
+            make::elf(&[(".text", b"code")]),
+            "has no GPU code",
+        ),
+        (
+            "pure.whl",
+            make::zip(&[("a.py", b"pass")]),
+            "no file in it has GPU code",
+        ),
+        (
+            "none.fatbin",
+            fixture("formats/empty.fatbin"),
+            "the fatbin has no entries",
+        ),
         ("thin.a", b"!<thin>\n".into(), "thin archive"),
         ("cut.cubin", cut(&cubin), "cut off"),
         ("two.cubin", cubin.repeat(2), "the rest is not padding"),
         ("cut.ptx", cut(&fixture("saxpy.compute_75.ptx")), "cut off"),
-        ("cut.fatbin", cut(&fixture("containers/saxpy.zstd.fatbin")), "cut off"),
+        (
+            "cut.fatbin",
+            cut(&fixture("containers/saxpy.zstd.fatbin")),
+            "cut off",
+        ),
         ("cut.hipfb", cut(&fixture("vendors/saxpy.hipfb")), "cut off"),
-        ("cut.ccob", cut(&fixture("vendors/saxpy.ccob3.hipfb")), "cut off"),
-        ("cut.offload", fixture("vendors/saxpy.offload")[..999].into(), "cut off"),
-        ("cut.co", cut(&fixture("vendors/saxpy.gfx942.co")), "cut off"),
+        (
+            "cut.ccob",
+            cut(&fixture("vendors/saxpy.ccob3.hipfb")),
+            "cut off",
+        ),
+        (
+            "cut.offload",
+            fixture("vendors/saxpy.offload")[..999].into(),
+            "cut off",
+        ),
+        (
+            "cut.co",
+            cut(&fixture("vendors/saxpy.gfx942.co")),
+            "cut off",
+        ),
         ("cut.spv", cut(&fixture("vendors/saxpy.spv")), "cut off"),
-        ("cut.o", fixture("containers/saxpy.o")[..999].into(), "cut off"),
-        ("cut.whl", cut(&make::zip(&[("k.cubin", &cubin)])), "cut off"),
+        (
+            "cut.o",
+            fixture("containers/saxpy.o")[..999].into(),
+            "cut off",
+        ),
+        (
+            "cut.whl",
+            cut(&make::zip(&[("k.cubin", &cubin)])),
+            "cut off",
+        ),
         ("cut.a", cut(&make::ar(&[("k.cubin", &cubin)])), "cut off"),
         ("cut.kpk", cut(&pack), "cut off"),
-        ("index.kpk", make::flipped(&pack, pack.len() - 3), "index is damaged"),
+        (
+            "index.kpk",
+            make::flipped(&pack, pack.len() - 3),
+            "index is damaged",
+        ),
         ("text.kpk", unix_line_ends, "line ends"),
         ("newer.kpk", newer, "format version 200"),
     ] {
         sandbox.write(name, bytes);
         let before = sandbox.files(".");
-        for command in ["list", "check", "select --gpu 8.0", "pack -o out", "extract -o out", "slim -o out", "report -o out.md", "export --as object -o out", "diff good.kpk"] {
-            sandbox.run(&format!("{command} {name}")).exits(2).says(&format!("error: {name}")).says(cause);
+        for command in [
+            "list",
+            "check",
+            "select --gpu 8.0",
+            "pack -o out",
+            "extract -o out",
+            "slim -o out",
+            "report -o out.md",
+            "export --as object -o out",
+            "diff good.kpk",
+        ] {
+            sandbox
+                .run(&format!("{command} {name}"))
+                .exits(2)
+                .says(&format!("error: {name}"))
+                .says(cause);
         }
-        assert_ne!(sandbox.run(&format!("verify {name}")).says(cause).status, Some(0));
+        assert_ne!(
+            sandbox.run(&format!("verify {name}")).says(cause).status,
+            Some(0)
+        );
         assert_eq!(sandbox.files("."), before);
     }
-    sandbox.run("list missing.kpk").exits(2).says("error: missing.kpk: ");
+    sandbox
+        .run("list missing.kpk")
+        .exits(2)
+        .says("error: missing.kpk: ");
 }
 
 #[test]
@@ -59,12 +123,28 @@ fn a_flipped_byte_in_a_pack_never_reaches_a_file_or_the_driver() {
     let sandbox = Sandbox::with_gpus("8.0");
     sandbox.ok("pack @saxpy.sm_80.cubin -o k.kpk --level none");
     sandbox.write("k.kpk", make::flipped(&sandbox.read("k.kpk"), 500));
-    sandbox.run("verify k.kpk --load").exits(1).says("k.kpk: sm_80 cubin:").says("damaged");
+    sandbox
+        .run("verify k.kpk --load")
+        .exits(1)
+        .says("k.kpk: sm_80 cubin:")
+        .says("damaged");
     sandbox.run("extract k.kpk -o out").exits(2).says("damaged");
-    for command in ["pack k.kpk", "export k.kpk --as fatbin", "export k.kpk --as object", "slim k.kpk"] {
-        sandbox.run(&format!("{command} -o new")).exits(2).says("damaged");
+    for command in [
+        "pack k.kpk",
+        "export k.kpk --as fatbin",
+        "export k.kpk --as object",
+        "slim k.kpk",
+    ] {
+        sandbox
+            .run(&format!("{command} -o new"))
+            .exits(2)
+            .says("damaged");
     }
-    sandbox.run("check k.kpk --gpus 8.0").exits(2).says("damaged").lacks("passed");
+    sandbox
+        .run("check k.kpk --gpus 8.0")
+        .exits(2)
+        .says("damaged")
+        .lacks("passed");
     assert_eq!(sandbox.files("."), ["k.kpk"]);
 }
 
@@ -77,20 +157,67 @@ fn one_damaged_part_is_named_and_the_rest_is_listed() {
     let bad_magic = [make::flipped(&zstd, 0), make::fatbin_of("poly.sm_90.cubin")].concat();
     let wheel = make::zip(&[("k/bad.so", &good), ("k/good.so", &good)]);
     for (name, bytes, message, images) in [
-        ("entry.so", make::library(&[(".nv_fatbin", &bad_entry)]), "entry 1: the zstd payload does not decompress", 6),
-        ("magic.so", make::library(&[(".nv_fatbin", &bad_magic)]), "a fatbin should start here", 1),
-        ("crc.whl", make::flipped(&wheel, 300), "crc.whl!k/bad.so: the member is damaged", 1),
-        ("cut.whl", make::zip(&[("k/bad.so", &good[..200]), ("k/good.so", &good)]), "cut.whl!k/bad.so: the ELF file is cut off", 1),
-        ("lfs.whl", make::zip(&[("k/bad.so", LFS_POINTER.as_bytes()), ("k/good.so", &good)]), "lfs.whl!k/bad.so: this is a Git LFS", 1),
+        (
+            "entry.so",
+            make::library(&[(".nv_fatbin", &bad_entry)]),
+            "entry 1: the zstd payload does not decompress",
+            6,
+        ),
+        (
+            "magic.so",
+            make::library(&[(".nv_fatbin", &bad_magic)]),
+            "a fatbin should start here",
+            1,
+        ),
+        (
+            "crc.whl",
+            make::flipped(&wheel, 300),
+            "crc.whl!k/bad.so: the member is damaged",
+            1,
+        ),
+        (
+            "cut.whl",
+            make::zip(&[("k/bad.so", &good[..200]), ("k/good.so", &good)]),
+            "cut.whl!k/bad.so: the ELF file is cut off",
+            1,
+        ),
+        (
+            "lfs.whl",
+            make::zip(&[("k/bad.so", LFS_POINTER.as_bytes()), ("k/good.so", &good)]),
+            "lfs.whl!k/bad.so: this is a Git LFS",
+            1,
+        ),
     ] {
         sandbox.write(name, bytes);
-        let listed = sandbox.run(&format!("list {name} --json")).exits(2).says(message);
+        let listed = sandbox
+            .run(&format!("list {name} --json"))
+            .exits(2)
+            .says(message);
         assert_eq!(listed.rows("/images", &["target"]).len(), images, "{name}");
-        assert_eq!(listed.json("/problems").as_array().unwrap().len(), 1, "{name}");
-        sandbox.run(&format!("check {name} --gpus H100")).exits(2).prints("check failed");
-        assert_eq!(sandbox.run(&format!("check {name} --json")).exits(2).json("/passed"), false);
-        sandbox.run(&format!("slim {name} -o out")).exits(2).says(message);
-        sandbox.run(&format!("pack {name} -o out")).exits(2).says(message);
+        assert_eq!(
+            listed.json("/problems").as_array().unwrap().len(),
+            1,
+            "{name}"
+        );
+        sandbox
+            .run(&format!("check {name} --gpus H100"))
+            .exits(2)
+            .prints("check failed");
+        assert_eq!(
+            sandbox
+                .run(&format!("check {name} --json"))
+                .exits(2)
+                .json("/passed"),
+            false
+        );
+        sandbox
+            .run(&format!("slim {name} -o out"))
+            .exits(2)
+            .says(message);
+        sandbox
+            .run(&format!("pack {name} -o out"))
+            .exits(2)
+            .says(message);
         assert!(!sandbox.path("out").exists());
     }
 }
@@ -101,7 +228,12 @@ fn run_capped(sandbox: &Sandbox, line: &str) -> kernpack_tests::Ran {
         return sandbox.run(line);
     }
     let mut shell = sandbox.command("sh", r#"-c 'ulimit -v 1048576 && exec "$0" $1'"#);
-    kernpack_tests::Ran::of(shell.arg(Sandbox::kernpack()).arg(line).env("RAYON_NUM_THREADS", "2"))
+    kernpack_tests::Ran::of(
+        shell
+            .arg(Sandbox::kernpack())
+            .arg(line)
+            .env("RAYON_NUM_THREADS", "2"),
+    )
 }
 
 #[test]
@@ -131,14 +263,18 @@ fn archives_may_be_four_deep_and_may_not_multiply() {
         sandbox.write(&format!("{depth}.zip"), &bytes);
     }
     sandbox.ok("list 4.zip").prints("sm_80");
-    run_capped(&sandbox, "list 5.zip").exits(2).says("deeper than the limit of 4");
+    run_capped(&sandbox, "list 5.zip")
+        .exits(2)
+        .says("deeper than the limit of 4");
 
     let mut bomb = vec![0; 8 << 20];
     for _ in 0..2 {
         bomb = make::zip(&["a", "b", "c", "d"].map(|name| (name, &bomb[..])));
     }
     sandbox.write("bomb.zip", bomb);
-    run_capped(&sandbox, "list bomb.zip").exits(2).says("expands past the limit");
+    run_capped(&sandbox, "list bomb.zip")
+        .exits(2)
+        .says("expands past the limit");
 }
 
 #[test]
@@ -146,9 +282,23 @@ fn names_from_an_input_cannot_steer_a_terminal() {
     let sandbox = Sandbox::default();
     let cubin = fixture("saxpy.sm_80.cubin");
     let name = "\x1b]0;x\x07\nerror: forged";
-    sandbox.write("k.zip", make::zip(&[(&format!("{name}.cubin"), &cubin), (&format!("{name}.ptx"), b"")]));
-    for command in ["list", "list --kernels", "check", "select --gpu 7.5", "diff @poly.sm_80.cubin"] {
-        let ran = sandbox.run(&format!("{command} k.zip")).says(r"\u{1b}]0;x\u{7}\nerror");
+    sandbox.write(
+        "k.zip",
+        make::zip(&[
+            (&format!("{name}.cubin"), &cubin),
+            (&format!("{name}.ptx"), b""),
+        ]),
+    );
+    for command in [
+        "list",
+        "list --kernels",
+        "check",
+        "select --gpu 7.5",
+        "diff @poly.sm_80.cubin",
+    ] {
+        let ran = sandbox
+            .run(&format!("{command} k.zip"))
+            .says(r"\u{1b}]0;x\u{7}\nerror");
         ran.lacks("\x1b").lacks("\x07").lacks("\nerror: forged");
     }
 }

@@ -7,14 +7,21 @@ use kernpack_tests::{Sandbox, fixture, make};
 fn a_fatbin_has_the_entries_that_fatbinary_writes() {
     let sandbox = Sandbox::default();
     sandbox.ok("pack @containers/saxpy.zstd.fatbin -o k.kpk");
-    sandbox.ok("export k.kpk --as fatbin -o k.fatbin").lacks("lost");
+    sandbox
+        .ok("export k.kpk --as fatbin -o k.fatbin")
+        .lacks("no longer covered");
     let entries = |bytes: &[u8]| {
         let fatbin = kernpack_formats::fatbin::Fatbin::parse(bytes).unwrap();
-        let mut entries: Vec<_> = fatbin.entries().map(|it| it.1.unwrap().bytes.to_vec()).collect();
+        let mut entries: Vec<_> = fatbin
+            .entries()
+            .map(|it| it.1.unwrap().bytes.to_vec())
+            .collect();
         entries.sort();
         entries
     };
-    assert!(entries(&sandbox.read("k.fatbin")) == entries(&fixture("containers/saxpy.plain.fatbin")));
+    assert!(
+        entries(&sandbox.read("k.fatbin")) == entries(&fixture("containers/saxpy.plain.fatbin"))
+    );
 }
 
 #[test]
@@ -23,7 +30,10 @@ fn entries_of_other_kinds_go_back_as_they_came() {
     for name in ["lto.fatbin", "lto_nvf_nc.fatbin"] {
         sandbox.ok(&format!("pack @formats/{name} -o k.kpk"));
         sandbox.ok("export k.kpk --as fatbin -o k.fatbin");
-        assert!(sandbox.read("k.fatbin") == fixture(&format!("formats/{name}")), "{name}");
+        assert!(
+            sandbox.read("k.fatbin") == fixture(&format!("formats/{name}")),
+            "{name}"
+        );
     }
 }
 
@@ -35,7 +45,12 @@ fn the_oldest_version_goes_in_and_lost_coverage_is_printed() {
     sandbox.ok("pack old.ptx new.ptx @saxpy.sm_90.cubin --module m -o k.kpk");
     let ran = sandbox.ok("export k.kpk --as fatbin -o k.fatbin");
     ran.prints("lost coverage: sm_90: driver 580 (CUDA 13.0) is needed, for toolkit 13.0");
-    assert_eq!(sandbox.ok("list k.fatbin --json").rows("/images", &["kind", "version"]), ["cubin 13.0", "ptx 7.0"]);
+    assert_eq!(
+        sandbox
+            .ok("list k.fatbin --json")
+            .rows("/images", &["kind", "version"]),
+        ["cubin 13.0", "ptx 7.0"]
+    );
     let ran = sandbox.ok("export @containers/libsaxpy_rdc.so --as fatbin -o k.fatbin");
     ran.prints("lost coverage: sm_100 to sm_121, future: no longer covered");
 }
@@ -43,10 +58,21 @@ fn the_oldest_version_goes_in_and_lost_coverage_is_printed() {
 #[test]
 fn the_module_must_be_clear() {
     let sandbox = Sandbox::default();
-    sandbox.run("export @images --as fatbin -o k").exits(2).says("choose one with --module: hopper, poly");
-    sandbox.run("export @images --as fatbin --module x -o k").exits(2).says("there is no module `x`");
-    sandbox.run("export @images --as bundle --module poly -o k").exits(2).says("no image that a bundle can hold");
-    sandbox.ok("export @images --as fatbin --module hopper -o k").prints("sm_90a cubin, compute_90a PTX");
+    sandbox
+        .run("export @images --as fatbin -o k")
+        .exits(2)
+        .says("choose one with --module: hopper, poly");
+    sandbox
+        .run("export @images --as fatbin --module x -o k")
+        .exits(2)
+        .says("there is no module `x`");
+    sandbox
+        .run("export @images --as bundle --module poly -o k")
+        .exits(2)
+        .says("no image that a bundle can hold");
+    sandbox
+        .ok("export @images --as fatbin --module hopper -o k")
+        .prints("sm_90a cubin, compute_90a PTX");
 }
 
 #[test]
@@ -54,25 +80,48 @@ fn an_object_holds_the_pack_under_a_symbol() {
     let sandbox = Sandbox::default();
     sandbox.ok("pack @saxpy.sm_80.cubin -o my-kernels.kpk");
     let pack = sandbox.read("my-kernels.kpk");
-    for (target, machine) in [("x86_64-linux", EM_X86_64), ("aarch64-unknown-linux-gnu", EM_AARCH64)] {
-        sandbox.ok(&format!("export my-kernels.kpk --as object --target {target} -o k.o"));
+    for (target, machine) in [
+        ("x86_64-linux", EM_X86_64),
+        ("aarch64-unknown-linux-gnu", EM_AARCH64),
+    ] {
+        sandbox.ok(&format!(
+            "export my-kernels.kpk --as object --target {target} -o k.o"
+        ));
         let bytes = sandbox.read("k.o");
         let elf = goblin::elf::Elf::parse(&bytes).unwrap();
         let value = |name: &str| {
-            let symbol = elf.syms.iter().find(|it| &elf.strtab[it.st_name] == name).unwrap();
+            let symbol = elf
+                .syms
+                .iter()
+                .find(|it| &elf.strtab[it.st_name] == name)
+                .unwrap();
             let start = elf.section_headers[symbol.st_shndx].sh_offset + symbol.st_value;
             &bytes[start as usize..][..symbol.st_size as usize]
         };
         assert_eq!(elf.header.e_machine, machine);
-        assert!(value("my_kernels_kpk") == pack && value("my_kernels_kpk_size") == (pack.len() as u64).to_le_bytes());
+        assert!(
+            value("my_kernels_kpk") == pack
+                && value("my_kernels_kpk_size") == (pack.len() as u64).to_le_bytes()
+        );
     }
     sandbox.ok("export @images --as object --module poly --symbol kernels --target x86_64-pc-windows-msvc -o k.obj");
     let bytes = sandbox.read("k.obj");
     let coff = goblin::pe::Coff::parse(&bytes).unwrap();
-    assert!(coff.symbols.unwrap().iter().any(|(_, name, _)| name == Some("kernels")));
+    assert!(
+        coff.symbols
+            .unwrap()
+            .iter()
+            .any(|(_, name, _)| name == Some("kernels"))
+    );
     assert_eq!(sandbox.images("k.obj").len(), 9);
-    sandbox.run("export k.obj --as object --symbol 1x -o x").exits(2).says("not a C identifier");
-    sandbox.run("export k.obj --as object --target riscv64-linux -o x").exits(2).says("unknown target");
+    sandbox
+        .run("export k.obj --as object --symbol 1x -o x")
+        .exits(2)
+        .says("not a C identifier");
+    sandbox
+        .run("export k.obj --as object --target riscv64-linux -o x")
+        .exits(2)
+        .says("unknown target");
 }
 
 #[cfg(target_os = "linux")]
@@ -87,7 +136,12 @@ fn a_c_program_links_the_object() {
          extern const unsigned char saxpy_kpk[]; extern const uint64_t saxpy_kpk_size;
          int main(void) { return !fwrite(saxpy_kpk, saxpy_kpk_size, 1, fopen(\"k.kpk\", \"wb\")); }",
     );
-    assert_eq!(Ran::of(&mut sandbox.command("cc", "main.c k.o -o app")).exits(0).stderr, "");
+    assert_eq!(
+        Ran::of(&mut sandbox.command("cc", "main.c k.o -o app"))
+            .exits(0)
+            .stderr,
+        ""
+    );
     Ran::of(&mut sandbox.command(sandbox.path("app"), "")).exits(0);
     sandbox.ok("verify k.kpk");
     assert_eq!(sandbox.images("app"), ["saxpy sm_80 cubin"]);

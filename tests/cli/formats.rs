@@ -24,8 +24,14 @@ fn cubins_of_every_toolkit_show_their_target_and_version() {
         let bytes = fixture(&format!("formats/{file}.cubin"));
         // Neither the name nor padding says anything.
         sandbox.write("image", [&bytes[..], &[0; 5]].concat());
-        let rows = sandbox.ok("list image --json").rows("/images", &["kind", "target", "version", "sha256"]);
-        assert_eq!(rows, [format!("cubin {expected} {}", sha256(&bytes))], "{file}");
+        let rows = sandbox
+            .ok("list image --json")
+            .rows("/images", &["kind", "target", "version", "sha256"]);
+        assert_eq!(
+            rows,
+            [format!("cubin {expected} {}", sha256(&bytes))],
+            "{file}"
+        );
     }
 }
 
@@ -33,14 +39,19 @@ fn cubins_of_every_toolkit_show_their_target_and_version() {
 fn a_fatbin_gives_the_same_images_however_it_is_compressed() {
     let sandbox = Sandbox::default();
     let hashes = |file: &str| {
-        let mut rows = sandbox.ok(&format!("list @{file}.fatbin --json")).rows("/images", &["kind", "target", "sha256"]);
+        let mut rows = sandbox
+            .ok(&format!("list @{file}.fatbin --json"))
+            .rows("/images", &["kind", "target", "sha256"]);
         rows.sort();
         rows
     };
     let plain = hashes("containers/saxpy.plain");
     for target in ["sm_75", "sm_80", "sm_90", "sm_90a", "sm_100f", "sm_120"] {
         let cubin = fixture(&format!("saxpy.{target}.cubin"));
-        assert!(plain.contains(&format!("cubin {target} {}", sha256(&cubin))), "{target}");
+        assert!(
+            plain.contains(&format!("cubin {target} {}", sha256(&cubin))),
+            "{target}"
+        );
     }
     assert_eq!(plain, hashes("containers/saxpy.lz4"));
     assert_eq!(plain, hashes("containers/saxpy.zstd"));
@@ -53,13 +64,30 @@ fn a_fatbin_gives_the_same_images_however_it_is_compressed() {
 #[test]
 fn all_that_a_container_holds_survives_a_pack() {
     let sandbox = Sandbox::default();
-    let fields = ["kind", "target", "version", "sha256", "jit_options", "link_input"];
+    let fields = [
+        "kind",
+        "target",
+        "version",
+        "sha256",
+        "jit_options",
+        "link_input",
+    ];
     let rows = |file: &str| {
-        let mut rows = sandbox.ok(&format!("list {file} --json")).rows("/images", &fields);
+        let mut rows = sandbox
+            .ok(&format!("list {file} --json"))
+            .rows("/images", &fields);
         rows.sort();
         rows
     };
-    for file in ["concat_mixed.fatbin", "lto.fatbin", "lto_nvf_nc.fatbin", "reloc.fatbin", "sm_20_21.fatbin", "rdc.o", "a.optixir"] {
+    for file in [
+        "concat_mixed.fatbin",
+        "lto.fatbin",
+        "lto_nvf_nc.fatbin",
+        "reloc.fatbin",
+        "sm_20_21.fatbin",
+        "rdc.o",
+        "a.optixir",
+    ] {
         sandbox.ok(&format!("pack @formats/{file} -o k.kpk"));
         sandbox.ok("verify k.kpk");
         assert_eq!(rows("k.kpk"), rows(&format!("@formats/{file}")), "{file}");
@@ -69,23 +97,53 @@ fn all_that_a_container_holds_survives_a_pack() {
 #[test]
 fn fatbins_are_found_in_every_host_file_and_section() {
     let sandbox = Sandbox::default();
-    let (saxpy, poly) = (make::fatbin_of("saxpy.sm_80.cubin"), make::fatbin_of("poly.sm_90.cubin"));
+    let (saxpy, poly) = (
+        make::fatbin_of("saxpy.sm_80.cubin"),
+        make::fatbin_of("poly.sm_90.cubin"),
+    );
     let both = [&saxpy[..], &[0; 8], &poly].concat();
-    let (object, coff) = (make::elf(&[(".nv_fatbin", &saxpy)]), make::coff(&[(".nv_fatbin", &poly)]));
+    let (object, coff) = (
+        make::elf(&[(".nv_fatbin", &saxpy)]),
+        make::coff(&[(".nv_fatbin", &poly)]),
+    );
     let archive = make::ar(&[("a.o", &object), ("notes.txt", b"odd"), ("b.obj", &coff)]);
     for (name, bytes, members) in [
         ("k.fatbin", both.clone(), ["k.fatbin"; 2]),
         ("k.o", make::elf(&[(".nv_fatbin", &both)]), ["k.o"; 2]),
         ("k.obj", make::coff(&[(".nv_fatbin", &both)]), ["k.obj"; 2]),
-        ("k.so", make::library(&[(".rodata", &saxpy), (".data", &poly)]), ["k.so"; 2]),
-        ("k.bin", [b"other data", &both[..], b"more"].concat(), ["k.bin"; 2]),
+        (
+            "k.so",
+            make::library(&[(".rodata", &saxpy), (".data", &poly)]),
+            ["k.so"; 2],
+        ),
+        (
+            "k.bin",
+            [b"other data", &both[..], b"more"].concat(),
+            ["k.bin"; 2],
+        ),
         ("k.a", archive.clone(), ["k.a!a.o", "k.a!b.obj"]),
-        ("k.whl", make::zip(&[("k/k.lib", &archive), ("k/__init__.py", b"")]), ["k/k.lib!a.o", "k/k.lib!b.obj"]),
-        ("k.zip", make::zip(&[("in.zip", &make::zip(&[("k.fatbin", &both)]))]), ["in.zip!k.fatbin"; 2]),
+        (
+            "k.whl",
+            make::zip(&[("k/k.lib", &archive), ("k/__init__.py", b"")]),
+            ["k/k.lib!a.o", "k/k.lib!b.obj"],
+        ),
+        (
+            "k.zip",
+            make::zip(&[("in.zip", &make::zip(&[("k.fatbin", &both)]))]),
+            ["in.zip!k.fatbin"; 2],
+        ),
     ] {
         sandbox.write(name, bytes);
-        let rows = sandbox.ok(&format!("list {name} --json")).rows("/images", &["member", "target"]);
-        assert_eq!(rows, [format!("{} sm_80", members[0]), format!("{} sm_90", members[1])]);
+        let rows = sandbox
+            .ok(&format!("list {name} --json"))
+            .rows("/images", &["member", "target"]);
+        assert_eq!(
+            rows,
+            [
+                format!("{} sm_80", members[0]),
+                format!("{} sm_90", members[1])
+            ]
+        );
     }
 }
 
@@ -94,18 +152,36 @@ fn magic_numbers_inside_other_data_are_no_damage() {
     let sandbox = Sandbox::default();
     let fatbin = make::fatbin_of("saxpy.sm_80.cubin");
     let plausible = [&fatbin[..8], &200u64.to_le_bytes(), &[0x90; 300]].concat();
-    let code = [&fatbin[..4], &fatbin[..8], &[0xff; 9], &plausible, b"\x89KPK\r\n\x1a\n", &[7; 99], &fatbin[..16]].concat();
-    sandbox.write("k.so", make::library(&[(".text", &code), (".nv_fatbin", &fatbin)]));
+    let code = [
+        &fatbin[..4],
+        &fatbin[..8],
+        &[0xff; 9],
+        &plausible,
+        b"\x89KPK\r\n\x1a\n",
+        &[7; 99],
+        &fatbin[..16],
+    ]
+    .concat();
+    sandbox.write(
+        "k.so",
+        make::library(&[(".text", &code), (".nv_fatbin", &fatbin)]),
+    );
     assert_eq!(sandbox.images("k.so"), ["k sm_80 cubin"]);
     sandbox.write("host.so", make::library(&[(".text", &code)]));
-    sandbox.run("list host.so").exits(2).says("this host file has no GPU code");
+    sandbox
+        .run("list host.so")
+        .exits(2)
+        .says("this host file has no GPU code");
 }
 
 #[test]
 fn a_pack_is_found_inside_a_program() {
     let sandbox = Sandbox::default();
     sandbox.ok("pack @saxpy.sm_80.cubin -o k.kpk");
-    sandbox.write("app", make::library(&[(".rodata", &[b"odd", &sandbox.read("k.kpk")[..]].concat())]));
+    sandbox.write(
+        "app",
+        make::library(&[(".rodata", &[b"odd", &sandbox.read("k.kpk")[..]].concat())]),
+    );
     assert_eq!(sandbox.images("app"), ["saxpy sm_80 cubin"]);
     sandbox.ok("check app --gpus A100");
 }
@@ -128,14 +204,27 @@ fn kernels_are_listed_with_their_resources_largest_first() {
     let fields = ["name", "shared_memory", "parameters"];
     for target in ["sm_20", "sm_52", "sm_80"] {
         let ran = sandbox.ok(&format!("list @reduce.{target}.cubin --kernels --json"));
-        assert_eq!(ran.rows("/images/0/kernels", &fields), ["reduce 1024 [4,8,8]"]);
+        assert_eq!(
+            ran.rows("/images/0/kernels", &fields),
+            ["reduce 1024 [4,8,8]"]
+        );
         let registers = ran.json("/images/0/kernels/0/registers").as_u64().unwrap();
         assert!((4..32).contains(&registers), "{target}: {registers}");
     }
     let tiles = sandbox.ok("list @tiles.sm_90.cubin --kernels --json");
     let sizes = tiles.rows("/images/0/kernels", &["code_size"]);
     assert_eq!(sizes.len(), 16);
-    assert!(sizes.iter().rev().map(|size| size.parse::<u64>().unwrap()).is_sorted());
-    let text = sandbox.ok("list @tiles.sm_90.cubin --kernels").prints("tiles, sm_90 cubin: 16 kernels");
-    text.prints("(anonymous namespace)::").prints("<float").lacks("_Z");
+    assert!(
+        sizes
+            .iter()
+            .rev()
+            .map(|size| size.parse::<u64>().unwrap())
+            .is_sorted()
+    );
+    let text = sandbox
+        .ok("list @tiles.sm_90.cubin --kernels")
+        .prints("tiles, sm_90 cubin: 16 kernels");
+    text.prints("(anonymous namespace)::")
+        .prints("<float")
+        .lacks("_Z");
 }

@@ -12,9 +12,16 @@ const WRITERS: [&str; 4] = [
 #[test]
 fn an_output_never_replaces_an_input_of_another_form() {
     let sandbox = Sandbox::default();
-    for command in ["pack k.md -o", "export k.md --as fatbin -o", "report k.md -o"] {
+    for command in [
+        "pack k.md -o",
+        "export k.md --as fatbin -o",
+        "report k.md -o",
+    ] {
         sandbox.write("k.md", fixture("saxpy.sm_80.cubin"));
-        sandbox.run(&format!("{command} ./k.md")).exits(2).says("would replace this input");
+        sandbox
+            .run(&format!("{command} ./k.md"))
+            .exits(2)
+            .says("would replace this input");
         assert!(sandbox.read("k.md") == fixture("saxpy.sm_80.cubin"));
     }
 }
@@ -35,8 +42,14 @@ fn a_place_that_cannot_be_written_is_named() {
     let sandbox = Sandbox::default();
     sandbox.write("folder.html/file", "");
     for command in WRITERS {
-        sandbox.run(&format!("{command} no/k.html")).exits(2).says("cannot write no/k.html: its folder does not exist");
-        sandbox.run(&format!("{command} folder.html")).exits(2).says("cannot write folder.html");
+        sandbox
+            .run(&format!("{command} no/k.html"))
+            .exits(2)
+            .says("cannot write no/k.html: its folder does not exist");
+        sandbox
+            .run(&format!("{command} folder.html"))
+            .exits(2)
+            .says("cannot write folder.html");
     }
 }
 
@@ -54,8 +67,14 @@ mod linux {
     fn run_short_of_space(sandbox: &Sandbox, line: &str, killed: bool) -> Ran {
         let trap = if killed { "" } else { "trap \"\" XFSZ;" };
         let mut shell = sandbox.command("sh", "-c");
-        shell.arg(format!("{trap} ulimit -c 0; ulimit -f 4; exec \"$0\" \"$@\""));
-        Ran::of(shell.arg(Sandbox::kernpack()).args(sandbox.command("", line).get_args()))
+        shell.arg(format!(
+            "{trap} ulimit -c 0; ulimit -f 4; exec \"$0\" \"$@\""
+        ));
+        Ran::of(
+            shell
+                .arg(Sandbox::kernpack())
+                .args(sandbox.command("", line).get_args()),
+        )
     }
 
     #[test]
@@ -64,9 +83,14 @@ mod linux {
         sandbox.write("k.html", "old");
         for command in WRITERS {
             let line = format!("{command} k.html");
-            run_short_of_space(&sandbox, &line, false).exits(2).says("cannot write k.html");
+            run_short_of_space(&sandbox, &line, false)
+                .exits(2)
+                .says("cannot write k.html");
             assert_eq!(run_short_of_space(&sandbox, &line, true).status, None);
-            assert_eq!((sandbox.files("."), sandbox.text("k.html")), (vec!["k.html".into()], "old".into()));
+            assert_eq!(
+                (sandbox.files("."), sandbox.text("k.html")),
+                (vec!["k.html".into()], "old".into())
+            );
         }
     }
 
@@ -75,7 +99,10 @@ mod linux {
         let sandbox = Sandbox::default();
         for command in WRITERS {
             // Not even root can make a file there.
-            sandbox.run(&format!("{command} /sys/k.html")).exits(2).says("cannot write /sys/k.html");
+            sandbox
+                .run(&format!("{command} /sys/k.html"))
+                .exits(2)
+                .says("cannot write /sys/k.html");
         }
         let mut list = sandbox.command(Sandbox::kernpack(), "list @images");
         list.stdout(fs::File::create("/dev/full").unwrap());
@@ -91,16 +118,31 @@ mod linux {
         sandbox.ok("pack @saxpy.sm_80.cubin -o link.kpk");
         sandbox.ok("verify real.kpk");
         assert!(sandbox.path("link.kpk").is_symlink());
-        assert_eq!(fs::metadata(sandbox.path("real.kpk")).unwrap().permissions().mode() & 0o777, 0o640);
+        assert_eq!(
+            fs::metadata(sandbox.path("real.kpk"))
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o777,
+            0o640
+        );
     }
 
     #[test]
     fn a_closed_pipe_is_no_error_and_hides_no_answer() {
         let sandbox = Sandbox::default();
-        for (line, status) in [("list @images --kernels", 0), ("completions bash", 0), ("check @images --gpus 7.5", 1)] {
+        for (line, status) in [
+            ("list @images --kernels", 0),
+            ("completions bash", 0),
+            ("check @images --gpus 7.5", 1),
+        ] {
             let (reader, writer) = std::io::pipe().unwrap();
             drop(reader);
-            let ran = Ran::of(sandbox.command(Sandbox::kernpack(), line).stdout(Stdio::from(writer)));
+            let ran = Ran::of(
+                sandbox
+                    .command(Sandbox::kernpack(), line)
+                    .stdout(Stdio::from(writer)),
+            );
             assert_eq!(ran.exits(status).stderr, "");
         }
     }

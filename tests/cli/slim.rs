@@ -5,18 +5,30 @@ use kernpack_formats::Digest;
 use kernpack_tests::{Sandbox, fixture, make};
 
 fn targets(sandbox: &Sandbox, file: &str) -> Vec<String> {
-    sandbox.ok(&format!("list {file} --json")).rows("/images", &["target", "kind", "link_input"])
+    sandbox
+        .ok(&format!("list {file} --json"))
+        .rows("/images", &["target", "kind", "link_input"])
 }
 
 #[test]
 fn by_default_only_what_no_gpu_would_load_goes() {
     let sandbox = Sandbox::default();
-    sandbox.ok("slim @containers/libsaxpy_rdc.so -o k.so").prints("5 images").prints("before and after");
-    assert_eq!(targets(&sandbox, "k.so"), ["sm_90 ptx true", "sm_80 cubin false", "sm_90 cubin false"]);
-    sandbox.ok("diff @containers/libsaxpy_rdc.so k.so --fail-on-loss").lacks("fell back");
+    sandbox
+        .ok("slim @containers/libsaxpy_rdc.so -o k.so")
+        .prints("5 images")
+        .prints("before and after");
+    assert_eq!(
+        targets(&sandbox, "k.so"),
+        ["sm_90 ptx true", "sm_80 cubin false", "sm_90 cubin false"]
+    );
+    sandbox
+        .ok("diff @containers/libsaxpy_rdc.so k.so --fail-on-loss")
+        .lacks("fell back");
 
     // In an object, link input is the code.
-    sandbox.ok("slim @containers/saxpy.rdc.o -o k.o").prints("unchanged");
+    sandbox
+        .ok("slim @containers/saxpy.rdc.o -o k.o")
+        .prints("unchanged");
     assert!(sandbox.read("k.o") == fixture("containers/saxpy.rdc.o"));
 
     // The driver takes sm_90a wherever sm_90 would run.
@@ -34,20 +46,53 @@ fn nothing_outside_the_fatbins_changes() {
     let (old, new) = (fixture("containers/libsaxpy_rdc.so"), sandbox.read("k.so"));
     assert_eq!(old.len(), new.len());
     let elf = goblin::elf::Elf::parse(&new).unwrap();
-    let sections = elf.section_headers.iter().filter(|it| elf.shdr_strtab[it.sh_name].ends_with("fatbin"));
+    let sections = elf
+        .section_headers
+        .iter()
+        .filter(|it| elf.shdr_strtab[it.sh_name].ends_with("fatbin"));
     let fatbins: Vec<_> = sections.filter_map(|it| it.file_range()).collect();
     let changed: Vec<_> = (0..old.len()).filter(|&at| old[at] != new[at]).collect();
-    assert!(!changed.is_empty() && changed.iter().all(|at| fatbins.iter().any(|it| it.contains(at))));
+    assert!(
+        !changed.is_empty()
+            && changed
+                .iter()
+                .all(|at| fatbins.iter().any(|it| it.contains(at)))
+    );
 }
 
 #[test]
 fn gpus_prune_each_module_by_selection() {
     let sandbox = Sandbox::default();
-    let modules = ["saxpy.sm_70.cubin", "poly.sm_61.cubin poly.sm_75.cubin poly.sm_80.cubin poly.compute_75.ptx", "hopper.sm_90a.cubin"];
-    sandbox.write("k.so", make::library(&[(".nv_fatbin", &modules.map(make::fatbin_of).concat())]));
-    sandbox.ok("slim k.so -o out.so --gpus 7.5").prints("before").prints("after cubin sm_75");
-    assert_eq!(targets(&sandbox, "out.so"), ["sm_70 cubin false", "sm_75 cubin false"]);
-    sandbox.run("slim k.so -o none.so --gpus K80").exits(2).says("no image runs on sm_37");
+    let modules = [
+        "saxpy.sm_70.cubin",
+        "poly.sm_61.cubin poly.sm_75.cubin poly.sm_80.cubin poly.compute_75.ptx",
+        "hopper.sm_90a.cubin",
+    ];
+    sandbox.write(
+        "k.so",
+        make::library(&[(".nv_fatbin", &modules.map(make::fatbin_of).concat())]),
+    );
+    sandbox
+        .ok("slim k.so -o out.so --gpus 7.5")
+        .prints("before")
+        .prints("after cubin, some modules only sm_70, sm_75");
+    assert_eq!(
+        targets(&sandbox, "out.so"),
+        ["sm_70 cubin false", "sm_75 cubin false"]
+    );
+    // The module that lost all its images is still known to be missing.
+    sandbox
+        .run("check out.so --gpus 7.5")
+        .exits(1)
+        .prints("partial, 2 of 3");
+    sandbox
+        .ok("pack out.so -o k.kpk")
+        .prints("2 modules")
+        .lacks("warning");
+    sandbox
+        .run("slim k.so -o none.so --gpus K80")
+        .exits(2)
+        .says("no image runs on sm_37");
     assert!(!sandbox.path("none.so").exists());
 }
 
@@ -55,7 +100,10 @@ fn gpus_prune_each_module_by_selection() {
 fn link_input_stays_for_the_gpus_that_fall_back_on_it() {
     let sandbox = Sandbox::default();
     sandbox.ok("slim @containers/libsaxpy_rdc.so -o k.so --gpus 'A100 future'");
-    assert_eq!(targets(&sandbox, "k.so"), ["sm_90 ptx true", "sm_80 cubin false"]);
+    assert_eq!(
+        targets(&sandbox, "k.so"),
+        ["sm_90 ptx true", "sm_80 cubin false"]
+    );
     sandbox.ok("check k.so --gpus 'A100 future'");
     sandbox.ok("slim @containers/libsaxpy_rdc.so -o k.so --gpus H100");
     assert_eq!(targets(&sandbox, "k.so"), ["sm_90 cubin false"]);
@@ -66,10 +114,22 @@ fn link_input_stays_for_the_gpus_that_fall_back_on_it() {
 #[test]
 fn recompressing_changes_no_image_and_names_the_driver() {
     let sandbox = Sandbox::default();
-    sandbox.write("k.a", make::ar(&[("a.obj", &make::coff(&[(".nv_fatbin", &make::fatbin_of("tiles.sm_61.cubin"))]))]));
-    sandbox.ok("slim k.a -o out.a --recompress").prints("need driver 550").prints("for zstd");
+    sandbox.write(
+        "k.a",
+        make::ar(&[(
+            "a.obj",
+            &make::coff(&[(".nv_fatbin", &make::fatbin_of("tiles.sm_61.cubin"))]),
+        )]),
+    );
+    sandbox
+        .ok("slim k.a -o out.a --recompress")
+        .prints("need driver 550")
+        .prints("for zstd");
     let [old, new] = ["k.a", "out.a"].map(|file| sandbox.ok(&format!("list {file} --json")));
-    assert_eq!(old.rows("/images", &["sha256"]), new.rows("/images", &["sha256"]));
+    assert_eq!(
+        old.rows("/images", &["sha256"]),
+        new.rows("/images", &["sha256"])
+    );
     assert_eq!(new.rows("/images", &["compression"]), ["zstd"]);
 }
 
@@ -77,28 +137,53 @@ fn recompressing_changes_no_image_and_names_the_driver() {
 fn a_wheel_stays_valid_and_is_reproducible() {
     let sandbox = Sandbox::default();
     let row = |name: &str, bytes: &[u8]| {
-        format!("{name},sha256={},{}\r\n", BASE64_URL_SAFE_NO_PAD.encode(Digest::of(bytes).0), bytes.len())
+        format!(
+            "{name},sha256={},{}\r\n",
+            BASE64_URL_SAFE_NO_PAD.encode(Digest::of(bytes).0),
+            bytes.len()
+        )
     };
-    let record = |library: &[u8]| row("\"k/a,b.so\"", library) + &row("k/x.py", b"pass") + "k-1.dist-info/RECORD,,\r\n";
+    let record = |library: &[u8]| {
+        row("\"k/a,b.so\"", library) + &row("k/x.py", b"pass") + "k-1.dist-info/RECORD,,\r\n"
+    };
     let library = fixture("containers/libsaxpy_rdc.so");
     let old_record = record(&library);
-    let members = [("k/a,b.so", &library[..]), ("k/x.py", b"pass"), ("k-1.dist-info/RECORD", old_record.as_bytes())];
+    let members = [
+        ("k/a,b.so", &library[..]),
+        ("k/x.py", b"pass"),
+        ("k-1.dist-info/RECORD", old_record.as_bytes()),
+    ];
     sandbox.write("k.whl", make::zip(&members));
     sandbox.ok("slim k.whl -o 1.whl").lacks("warning");
     sandbox.ok("slim k.whl -o 2.whl");
     let wheel = sandbox.read("1.whl");
     assert!(wheel == sandbox.read("2.whl") && wheel.len() < sandbox.read("k.whl").len());
     let (new_library, mode) = make::unzip(&wheel, "k/a,b.so");
-    assert_eq!((mode, make::unzip(&wheel, "k/x.py")), (0o100_755, (b"pass".into(), 0o100_644)));
-    assert_eq!(String::from_utf8(make::unzip(&wheel, "k-1.dist-info/RECORD").0).unwrap(), record(&new_library));
+    assert_eq!(
+        (mode, make::unzip(&wheel, "k/x.py")),
+        (0o100_755, (b"pass".into(), 0o100_644))
+    );
+    assert_eq!(
+        String::from_utf8(make::unzip(&wheel, "k-1.dist-info/RECORD").0).unwrap(),
+        record(&new_library)
+    );
 }
 
 #[test]
 fn broken_signatures_are_warned_of() {
     let sandbox = Sandbox::default();
-    let library = [&fixture("containers/libsaxpy_rdc.so")[..], b"~Module signature appended~\n"].concat();
-    sandbox.write("k.whl", make::zip(&[("k.so", &library), ("k-1.dist-info/RECORD.jws", b"{}")]));
-    let ran = sandbox.ok("slim k.whl -o out.whl").says("k.so: this breaks the file's signature");
+    let library = [
+        &fixture("containers/libsaxpy_rdc.so")[..],
+        b"~Module signature appended~\n",
+    ]
+    .concat();
+    sandbox.write(
+        "k.whl",
+        make::zip(&[("k.so", &library), ("k-1.dist-info/RECORD.jws", b"{}")]),
+    );
+    let ran = sandbox
+        .ok("slim k.whl -o out.whl")
+        .says("k.so: this breaks the file's signature");
     ran.says("breaks the signature in k-1.dist-info/RECORD.jws");
 }
 
@@ -106,13 +191,21 @@ fn broken_signatures_are_warned_of() {
 fn folders_nested_archives_and_packs_are_slimmed_too() {
     let sandbox = Sandbox::default();
     let object = fixture("containers/saxpy.o");
-    sandbox.write("in/deep/k.zip", make::zip(&[("k.whl", &make::zip(&[("k.o", &object)]))]));
+    sandbox.write(
+        "in/deep/k.zip",
+        make::zip(&[("k.whl", &make::zip(&[("k.o", &object)]))]),
+    );
     sandbox.write("in/notes.txt", "kept");
     sandbox.write("in/amd.o", fixture("vendors/saxpy.hip.o"));
     sandbox.ok("pack @poly.sm_80.cubin @poly.sm_90.cubin -o in/k.kpk");
-    sandbox.ok("slim in -o out --gpus A100").says("stay as they are, in amd.o");
+    sandbox
+        .ok("slim in -o out --gpus A100")
+        .says("stay as they are, in amd.o");
     assert_eq!(sandbox.files("out"), sandbox.files("in"));
     assert_eq!(sandbox.images("out/deep/k.zip"), ["k/k sm_80 cubin"]);
     assert_eq!(sandbox.images("out/k.kpk"), ["poly sm_80 cubin"]);
-    sandbox.run("slim in -o out").exits(2).says("must be a new folder");
+    sandbox
+        .run("slim in -o out")
+        .exits(2)
+        .says("must be a new folder");
 }

@@ -6,12 +6,23 @@ use kernpack_tests::Sandbox;
 fn each_command_has_an_example_a_completion_and_a_part_of_the_manual() {
     let sandbox = Sandbox::default();
     let help = sandbox.ok("--help").stdout;
-    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|it| !it.is_empty());
-    let commands: Vec<_> = lines.filter_map(|line| line.split_whitespace().next()).collect();
+    let lines = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|it| !it.is_empty());
+    let commands: Vec<_> = lines
+        .filter_map(|line| line.split_whitespace().next())
+        .collect();
     assert!(commands.len() > 12, "{help}");
-    let (manual, script) = (sandbox.ok("man").stdout, sandbox.ok("completions fish").stdout);
+    let (manual, script) = (
+        sandbox.ok("man").stdout,
+        sandbox.ok("completions fish").stdout,
+    );
     for command in commands.into_iter().filter(|&command| command != "help") {
-        sandbox.ok(&format!("{command} --help")).prints(&format!("Example: kernpack {command}"));
+        sandbox
+            .ok(&format!("{command} --help"))
+            .prints(&format!("Example: kernpack {command}"));
         assert!(manual.contains(&format!("KERNPACK {}", command.to_uppercase())));
         assert!(script.contains(&format!("-a \"{command}\"")));
     }
@@ -20,7 +31,13 @@ fn each_command_has_an_example_a_completion_and_a_part_of_the_manual() {
 #[test]
 fn bad_usage_exits_2() {
     let sandbox = Sandbox::default();
-    for line in ["", "frobnicate", "list", "pack @images --level 9 -o k.kpk", "select @images --gpu 8.0 --driver x"] {
+    for line in [
+        "",
+        "frobnicate",
+        "list",
+        "pack @images --level 9 -o k.kpk",
+        "select @images --gpu 8.0 --driver x",
+    ] {
         assert_eq!(sandbox.run(line).exits(2).stdout, "");
     }
 }

@@ -6,7 +6,11 @@ use kernpack_tests::{fixture, make};
 
 use crate::{calls, pack_bytes, with_fake};
 
-const IMAGES: [&str; 3] = ["saxpy.sm_80.cubin", "saxpy.sm_86.cubin", "saxpy.compute_75.ptx"];
+const IMAGES: [&str; 3] = [
+    "saxpy.sm_80.cubin",
+    "saxpy.sm_86.cubin",
+    "saxpy.compute_75.ptx",
+];
 
 #[test]
 fn every_cut_and_every_flipped_byte_is_noticed() {
@@ -14,12 +18,23 @@ fn every_cut_and_every_flipped_byte_is_noticed() {
     for level in [Level::None, Level::Fast, Level::Default, Level::Max] {
         let bytes = pack_bytes(&IMAGES.join(" "), level);
         for at in 0..bytes.len() {
-            assert!(Pack::from_bytes(bytes[..at].to_vec()).is_err(), "{level:?} cut at {at}");
+            assert!(
+                Pack::from_bytes(bytes[..at].to_vec()).is_err(),
+                "{level:?} cut at {at}"
+            );
             let Ok(pack) = Pack::from_bytes(make::flipped(&bytes, at)) else {
                 continue;
             };
-            let results: Vec<_> = pack.images("saxpy").unwrap().iter().map(|it| it.to_bytes()).collect();
-            assert!(results.iter().any(Result::is_err), "{level:?} flipped at {at}");
+            let results: Vec<_> = pack
+                .images("saxpy")
+                .unwrap()
+                .iter()
+                .map(|it| it.to_bytes())
+                .collect();
+            assert!(
+                results.iter().any(Result::is_err),
+                "{level:?} flipped at {at}"
+            );
             for (result, image) in results.into_iter().zip(&images) {
                 match result {
                     Ok(bytes) => assert!(bytes == *image, "{level:?} flipped at {at}"),
@@ -33,7 +48,8 @@ fn every_cut_and_every_flipped_byte_is_noticed() {
 #[test]
 fn no_damaged_byte_reaches_the_driver() {
     if with_fake(&[("KERNPACK_FAKE_GPUS", "8.0")]) {
-        let pack = Pack::from_bytes(make::flipped(&pack_bytes(IMAGES[0], Level::None), 999)).unwrap();
+        let pack =
+            Pack::from_bytes(make::flipped(&pack_bytes(IMAGES[0], Level::None), 999)).unwrap();
         let error = pack.load("saxpy", &Device::open(0).unwrap()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Damaged);
         assert!(calls("cuModule").is_empty() && calls("cuLibrary").is_empty());

@@ -50,7 +50,10 @@ fn a_gpu_that_is_not_there() {
 #[test]
 fn a_driver_without_the_newer_calls_works() {
     let library = kernpack_fake_driver::old_library();
-    if in_own_process(&[("KERNPACK_LIBCUDA", library.to_str().unwrap()), ("KERNPACK_FAKE_GPUS", "3.0,7.5")]) {
+    if in_own_process(&[
+        ("KERNPACK_LIBCUDA", library.to_str().unwrap()),
+        ("KERNPACK_FAKE_GPUS", "3.0,7.5"),
+    ]) {
         assert_eq!(Driver::get().unwrap().version(), Version::new(10, 2));
         let pack = pack("images");
         for (gpu, expected) in [(0, "sm_30 cubin"), (1, "compute_75 PTX")] {

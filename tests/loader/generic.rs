@@ -16,7 +16,10 @@ fn the_closure_accepts_refuses_or_ends_the_load() {
     }))
     .unwrap();
     assert!(bytes == [fixture("saxpy.compute_75.ptx"), vec![0]].concat());
-    assert_eq!(origin.refused()[1].to_string(), "sm_80 cubin was refused: not today");
+    assert_eq!(
+        origin.refused()[1].to_string(),
+        "sm_80 cubin was refused: not today"
+    );
 
     let mut tries = 0;
     let error = pack.load_with("saxpy", &platform, |_, _| {
@@ -28,23 +31,56 @@ fn the_closure_accepts_refuses_or_ends_the_load() {
 
 #[test]
 fn each_api_is_offered_only_its_own_kinds() {
-    let files = ["saxpy.sm_90.cubin", "saxpy.compute_75.ptx", "vendors/saxpy.hipfb", "vendors/saxpy.spv", "vendors/saxpy.cl", "formats/a.optixir", "formats/a.ltoir"];
+    let files = [
+        "saxpy.sm_90.cubin",
+        "saxpy.compute_75.ptx",
+        "vendors/saxpy.hipfb",
+        "vendors/saxpy.spv",
+        "vendors/saxpy.cl",
+        "formats/a.optixir",
+        "formats/a.ltoir",
+    ];
     let inputs = files.map(|file| Input::path(fixture_path(file)).module("k"));
-    let pack = Pack::from_bytes(inputs.into_iter().fold(Packer::new(), Packer::input).to_bytes().unwrap().0).unwrap();
+    let pack = Pack::from_bytes(
+        inputs
+            .into_iter()
+            .fold(Packer::new(), Packer::input)
+            .to_bytes()
+            .unwrap()
+            .0,
+    )
+    .unwrap();
     let (gpu, driver) = (ComputeCapability::new(9, 0), Version::new(13, 0));
     for (platform, expected) in [
         (Platform::cuda(gpu, driver), "sm_90 cubin, compute_75 PTX"),
         (Platform::optix(gpu, driver), "OptiX-IR, compute_75 PTX"),
-        (Platform::named("gfx1100", None).unwrap(), "gfx1100 code object, gfx11-generic code object"),
-        (Platform::opencl(Some(Version::new(1, 2))), "spir64 SPIR-V, OpenCL C"),
+        (
+            Platform::named("gfx1100", None).unwrap(),
+            "gfx1100 code object, gfx11-generic code object",
+        ),
+        (
+            Platform::opencl(Some(Version::new(1, 2))),
+            "spir64 SPIR-V, OpenCL C",
+        ),
         (Platform::opencl(None), "OpenCL C"),
     ] {
         let selection = pack.select("k", &platform).unwrap();
-        let names: Vec<_> = selection.candidates().iter().map(ToString::to_string).collect();
+        let names: Vec<_> = selection
+            .candidates()
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         assert_eq!(names.join(", "), expected);
-        assert_eq!(names.len() + selection.passed_over().len(), pack.images("k").unwrap().len());
+        assert_eq!(
+            names.len() + selection.passed_over().len(),
+            pack.images("k").unwrap().len()
+        );
     }
-    let lto = pack.images("k").unwrap().into_iter().find(|image| image.kind() == ImageKind::LTO_IR);
+    let lto = pack
+        .images("k")
+        .unwrap()
+        .into_iter()
+        .find(|image| image.kind() == ImageKind::LTO_IR);
     assert!(lto.unwrap().to_bytes().unwrap() == fixture("formats/a.ltoir"));
 }
 
@@ -54,7 +90,10 @@ fn a_pack_opens_from_unaligned_bytes_with_its_metadata() {
     let (bytes, _) = Packer::new().input(input).to_bytes().unwrap();
     let pack = Pack::from_bytes(&[&[0], &bytes[..]].concat().leak()[1..]).unwrap();
     let image = &pack.images("poly").unwrap()[0];
-    assert_eq!((image.metadata("warps"), image.version()), (Some("4"), Some(Version::new(13, 0))));
+    assert_eq!(
+        (image.metadata("warps"), image.version()),
+        (Some("4"), Some(Version::new(13, 0)))
+    );
     assert_eq!(sha256(&image.to_bytes().unwrap()), image.sha256());
     assert_eq!(pack.digest(), sha256(&bytes));
 }
@@ -62,11 +101,28 @@ fn a_pack_opens_from_unaligned_bytes_with_its_metadata() {
 #[test]
 fn a_pinned_digest_catches_substitution() {
     let sandbox = Sandbox::default();
-    let (path, digest) = (sandbox.path("k.kpk"), sha256(&pack_bytes("poly.sm_80.cubin", Level::Fast)));
+    let (path, digest) = (
+        sandbox.path("k.kpk"),
+        sha256(&pack_bytes("poly.sm_80.cubin", Level::Fast)),
+    );
     sandbox.write("k.kpk", pack_bytes("poly.sm_80.cubin", Level::Fast));
-    assert!(Pack::open_pinned(&path, &digest.to_uppercase()).unwrap().modules().eq(["poly"]));
+    assert!(
+        Pack::open_pinned(&path, &digest.to_uppercase())
+            .unwrap()
+            .modules()
+            .eq(["poly"])
+    );
     sandbox.write("k.kpk", pack_bytes("saxpy.sm_80.cubin", Level::Fast));
-    assert_eq!(Pack::open_pinned(&path, &digest).unwrap_err().kind(), ErrorKind::WrongDigest);
-    assert_eq!(Pack::open_pinned(&path, "").unwrap_err().kind(), ErrorKind::InvalidArgument);
-    assert_eq!(Pack::open(sandbox.path("missing")).unwrap_err().kind(), ErrorKind::Io);
+    assert_eq!(
+        Pack::open_pinned(&path, &digest).unwrap_err().kind(),
+        ErrorKind::WrongDigest
+    );
+    assert_eq!(
+        Pack::open_pinned(&path, "").unwrap_err().kind(),
+        ErrorKind::InvalidArgument
+    );
+    assert_eq!(
+        Pack::open(sandbox.path("missing")).unwrap_err().kind(),
+        ErrorKind::Io
+    );
 }

@@ -12,14 +12,21 @@ use proptest::sample::{select, subsequence};
 use proptest::test_runner::RngSeed;
 
 fn some_images() -> impl Strategy<Value = Vec<PathBuf>> {
-    let files = fs::read_dir(fixture_path("images")).unwrap().map(|file| file.unwrap().path());
-    let mut files: Vec<_> = files.filter(|path| fs::metadata(path).unwrap().len() < 20_000).collect();
+    let files = fs::read_dir(fixture_path("images"))
+        .unwrap()
+        .map(|file| file.unwrap().path());
+    let mut files: Vec<_> = files
+        .filter(|path| fs::metadata(path).unwrap().len() < 20_000)
+        .collect();
     files.sort();
     subsequence(files, 1..20).prop_shuffle()
 }
 
 fn packer(files: &[PathBuf], level: Level) -> Packer {
-    files.iter().map(Input::path).fold(Packer::new().level(level), Packer::input)
+    files
+        .iter()
+        .map(Input::path)
+        .fold(Packer::new().level(level), Packer::input)
 }
 
 proptest! {

@@ -20,7 +20,11 @@ fn rows(table: &str) -> impl Iterator<Item = [&str; 3]> {
 fn images(list: &str) -> Vec<ImageInfo> {
     let image = |word: &str| {
         let (kind, rest) = word.trim_end_matches("!bad").split_once('_').unwrap();
-        let (kind, usual) = if kind == "sm" { (ImageKind::CUBIN, "13.0") } else { (ImageKind::PTX, "9.0") };
+        let (kind, usual) = if kind == "sm" {
+            (ImageKind::CUBIN, "13.0")
+        } else {
+            (ImageKind::PTX, "9.0")
+        };
         let (target, version) = rest.split_once('@').unwrap_or((rest, usual));
         let mut info = ImageInfo::new(kind, Sm::parse_number(target).unwrap().into(), &[]);
         info.version = version::parse(version);
@@ -55,7 +59,10 @@ fn reports_on_fatbins_predict_the_driver() {
             [] => "error 209".to_owned(),
             several => panic!("the driver tries one image, not {several:?}"),
         };
-        assert!(result.starts_with(&predicted), "{list} with {variable}: {result}, not {predicted}");
+        assert!(
+            result.starts_with(&predicted),
+            "{list} with {variable}: {result}, not {predicted}"
+        );
         count += 1;
     }
     assert_eq!(count, 336);
@@ -66,15 +73,27 @@ fn the_loader_differs_from_the_driver_only_on_purpose() {
     let mut differences = BTreeSet::new();
     for [list, variable, result] in rows(include_str!("../data/driver-selection.tsv")) {
         let (words, images) = (list.split(' ').collect::<Vec<_>>(), images(list));
-        let mut tried = on_h100(list, variable, Chooser::Loader).candidates.into_iter().map(|it| it.image);
-        let ours = tried.find(|&image| !words[image].ends_with("!bad")).map(|image| &images[image]);
-        let number = result.strip_prefix('#').map(|rest| rest[..1].parse::<usize>().unwrap());
+        let mut tried = on_h100(list, variable, Chooser::Loader)
+            .candidates
+            .into_iter()
+            .map(|it| it.image);
+        let ours = tried
+            .find(|&image| !words[image].ends_with("!bad"))
+            .map(|image| &images[image]);
+        let number = result
+            .strip_prefix('#')
+            .map(|rest| rest[..1].parse::<usize>().unwrap());
         differences.insert(match (number.map(|number| &images[number - 1]), ours) {
             (theirs, ours) if theirs == ours => continue,
-            (None, Some(_)) if result.starts_with("error 222") => "too new PTX gives way to older PTX",
-            (None, Some(_)) if result.starts_with("error 218") => "broken PTX gives way to the next image",
+            (None, Some(_)) if result.starts_with("error 222") => {
+                "too new PTX gives way to older PTX"
+            }
+            (None, Some(_)) if result.starts_with("error 218") => {
+                "broken PTX gives way to the next image"
+            }
             (Some(theirs), Some(ours))
-                if (theirs.kind, &theirs.target) == (ours.kind, &ours.target) && ours.version > theirs.version =>
+                if (theirs.kind, &theirs.target) == (ours.kind, &ours.target)
+                    && ours.version > theirs.version =>
             {
                 "of two images for one target, the newer wins, and not the first or last"
             }
@@ -90,8 +109,16 @@ fn the_rules_differ_from_the_linker_only_on_purpose() {
     for [target, list, result] in rows(include_str!("../data/linker-selection.tsv")) {
         let gpu = Sm::parse_number(target).unwrap();
         let images = images(list);
-        let selection = select(&images, &Platform::detected(gpu.capability(), DRIVER), Policy::default());
-        let best = selection.candidates.iter().find(|it| !it.uncertain).map(|it| it.image);
+        let selection = select(
+            &images,
+            &Platform::detected(gpu.capability(), DRIVER),
+            Policy::default(),
+        );
+        let best = selection
+            .candidates
+            .iter()
+            .find(|it| !it.uncertain)
+            .map(|it| it.image);
         let ours = best.map_or("none", |image| list.split(' ').nth(image).unwrap());
         let suffix = best.map(|image| Sm::of(&images[image].target).unwrap().suffix);
         differences.insert(match ours {
@@ -105,7 +132,6 @@ fn the_rules_differ_from_the_linker_only_on_purpose() {
             _ if [target, list].iter().any(|it| it.contains("101")) => "sm_101 is sm_110 under its old name",
             _ => panic!("{list} for {target}: the linker took {result}, the rules {ours}"),
         });
-        eprintln!("{target} | {list} | {result} | {ours}");
     }
     assert_eq!(differences.len(), 3, "{differences:?}");
 }

@@ -9,14 +9,19 @@ use crate::{unpack, wheel};
 
 /// For each member of a wheel, the digest that an independent scanner gave for its fatbins' images.
 fn expected(name: &str) -> BTreeMap<&'static str, &'static str> {
-    let rows = include_str!("../data/corpus-images.tsv").lines().map(|it| it.split('\t').collect::<Vec<_>>());
-    rows.filter(|row| row[0] == name).map(|row| (row[1], row[7])).collect()
+    let rows = include_str!("../data/corpus-images.tsv")
+        .lines()
+        .map(|it| it.split('\t').collect::<Vec<_>>());
+    rows.filter(|row| row[0] == name)
+        .map(|row| (row[1], row[7]))
+        .collect()
 }
 
 /// The digest of some images, as `corpus-images.tsv` defines it.
 fn digest<'a>(images: impl Iterator<Item = &'a serde_json::Value>) -> String {
     let line = |image: &serde_json::Value| {
-        let [kind, target, sha256] = ["kind", "target", "sha256"].map(|it| image[it].as_str().unwrap());
+        let [kind, target, sha256] =
+            ["kind", "target", "sha256"].map(|it| image[it].as_str().unwrap());
         match kind {
             "ltoir" => format!("{kind} {target} - -\n"),
             _ => format!("{kind} {target} {} {sha256}\n", image["size"]),
@@ -28,24 +33,42 @@ fn digest<'a>(images: impl Iterator<Item = &'a serde_json::Value>) -> String {
 }
 
 fn on_wheel(sandbox: &Sandbox, command: &str, name: &str) -> Ran {
-    Ran::of(sandbox.command(Sandbox::kernpack(), command).arg(wheel(name)))
+    Ran::of(
+        sandbox
+            .command(Sandbox::kernpack(), command)
+            .arg(wheel(name)),
+    )
 }
 
 #[test]
 #[ignore = "needs the corpus"]
 fn list_agrees_with_an_independent_scanner_on_every_wheel() {
     let sandbox = Sandbox::default();
-    let rows = include_str!("../data/corpus.tsv").lines().filter(|line| !line.starts_with('#')).skip(1);
+    let rows = include_str!("../data/corpus.tsv")
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .skip(1);
     for name in rows.map(|row| row.split('\t').next().unwrap()) {
-        let images = on_wheel(&sandbox, "list --json", name).exits(0).json("/images");
+        let images = on_wheel(&sandbox, "list --json", name)
+            .exits(0)
+            .json("/images");
         let mut by_member: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for image in images.as_array().unwrap() {
             if ["cubin", "ptx", "ltoir"].contains(&image["kind"].as_str().unwrap()) {
-                by_member.entry(image["member"].as_str().unwrap()).or_default().push(image);
+                by_member
+                    .entry(image["member"].as_str().unwrap())
+                    .or_default()
+                    .push(image);
             }
         }
-        let found: Vec<_> = by_member.into_iter().map(|(member, it)| (member, digest(it.into_iter()))).collect();
-        let expected: Vec<_> = expected(name).into_iter().map(|(member, it)| (member, it.to_owned())).collect();
+        let found: Vec<_> = by_member
+            .into_iter()
+            .map(|(member, it)| (member, digest(it.into_iter())))
+            .collect();
+        let expected: Vec<_> = expected(name)
+            .into_iter()
+            .map(|(member, it)| (member, it.to_owned()))
+            .collect();
         assert_eq!(found, expected, "{name}");
     }
 }
@@ -57,11 +80,18 @@ fn every_image_comes_back_from_a_pack() {
     for name in ["bitsandbytes", "nvjpeg", "mxnet"] {
         for (member, expected) in expected(name) {
             unpack(&sandbox, name, member);
-            sandbox.ok(&format!("pack {} -o k.kpk", member.rsplit('/').next().unwrap()));
+            sandbox.ok(&format!(
+                "pack {} -o k.kpk",
+                member.rsplit('/').next().unwrap()
+            ));
             // This compares each decoded image with the hash that is listed.
             sandbox.ok("verify k.kpk");
             let images = sandbox.ok("list k.kpk --json").json("/images");
-            assert_eq!(digest(images.as_array().unwrap().iter()), expected, "{member}");
+            assert_eq!(
+                digest(images.as_array().unwrap().iter()),
+                expected,
+                "{member}"
+            );
         }
     }
 }
@@ -71,10 +101,18 @@ fn every_image_comes_back_from_a_pack() {
 fn nvidias_libraries_cover_what_they_should() {
     let sandbox = Sandbox::default();
     let policy = "check --gpus 'A100 H100' --allow-partial";
-    on_wheel(&sandbox, policy, "nccl").exits(0).prints("partial");
-    on_wheel(&sandbox, policy, "cusparse").exits(0).prints("partial");
-    on_wheel(&sandbox, "check --gpus V100 --allow-partial", "cusparse").exits(1).prints("no code for sm_70");
-    on_wheel(&sandbox, "check --gpus future", "curand").exits(0).prints("JIT compute_121 PTX full");
+    on_wheel(&sandbox, policy, "nccl")
+        .exits(0)
+        .prints("partial");
+    on_wheel(&sandbox, policy, "cusparse")
+        .exits(0)
+        .prints("partial");
+    on_wheel(&sandbox, "check --gpus V100 --allow-partial", "cusparse")
+        .exits(1)
+        .prints("no code for sm_70");
+    on_wheel(&sandbox, "check --gpus future", "curand")
+        .exits(0)
+        .prints("JIT compute_121 PTX full");
     on_wheel(&sandbox, "check --gpus K40 --driver 8.0", "catboost").exits(0);
     for name in ["cudart-linux", "cudart-windows"] {
         on_wheel(&sandbox, "check --gpus H100 --native", name).exits(0);
@@ -85,23 +123,50 @@ fn nvidias_libraries_cover_what_they_should() {
 #[ignore = "needs the corpus"]
 fn the_rocm_and_sycl_libraries_of_bitsandbytes_are_judged() {
     let sandbox = Sandbox::default();
-    let ran = on_wheel(&sandbox, "check --gpus 'MI300X spirv1.4' --json", "bitsandbytes").exits(0);
+    let ran = on_wheel(
+        &sandbox,
+        "check --gpus 'MI300X spirv1.4' --json",
+        "bitsandbytes",
+    )
+    .exits(0);
     let rows = ran.rows("/libraries", &["library", "gpus/0/gpu", "gpus/0/coverage"]);
-    let count = |word: &str, end: &str| rows.iter().filter(|it| it.contains(word) && it.ends_with(end)).count();
-    assert_eq!((count("rocm", "gfx942 full"), count("xpu", "spirv1.4 full")), (6, 2));
+    let count = |word: &str, end: &str| {
+        rows.iter()
+            .filter(|it| it.contains(word) && it.ends_with(end))
+            .count()
+    };
+    assert_eq!(
+        (count("rocm", "gfx942 full"), count("xpu", "spirv1.4 full")),
+        (6, 2)
+    );
 }
 
 #[test]
 #[ignore = "needs the corpus and pip"]
 fn slim_takes_the_bitsandbytes_wheel_down_and_pip_installs_it() {
     let sandbox = Sandbox::default();
-    let name = wheel("bitsandbytes").file_name().unwrap().to_str().unwrap().to_owned();
+    let name = wheel("bitsandbytes")
+        .file_name()
+        .unwrap()
+        .to_str()
+        .unwrap()
+        .to_owned();
     for (flags, limit) in [("", 27_000_000), ("--recompress", 20_000_000)] {
-        on_wheel(&sandbox, &format!("slim {flags} -o {name}"), "bitsandbytes").exits(0).lacks("warning");
+        on_wheel(&sandbox, &format!("slim {flags} -o {name}"), "bitsandbytes")
+            .exits(0)
+            .lacks("warning");
         let size = fs::metadata(sandbox.path(&name)).unwrap().len();
         assert!(size <= limit, "{size} with {flags:?}");
-        let diff = Ran::of(sandbox.command(Sandbox::kernpack(), "diff").arg(wheel("bitsandbytes")).arg(&name));
-        diff.exits(0).lacks("lost:").lacks("fell back").lacks("kernels removed");
+        let diff = Ran::of(
+            sandbox
+                .command(Sandbox::kernpack(), "diff")
+                .arg(wheel("bitsandbytes"))
+                .arg(&name),
+        );
+        diff.exits(0)
+            .lacks("lost:")
+            .lacks("fell back")
+            .lacks("kernels removed");
     }
     let pip = "-m pip install --no-index --no-deps --no-compile --platform manylinux_2_24_x86_64 --target site";
     Ran::of(&mut sandbox.command("python3", &format!("{pip} {name}"))).exits(0);
@@ -113,9 +178,14 @@ fn slim_takes_the_bitsandbytes_wheel_down_and_pip_installs_it() {
 fn a_windows_dll_is_slimmed_in_place() {
     let sandbox = Sandbox::default();
     unpack(&sandbox, "catboost", "catboost/gpu/_catboost.pyd");
-    sandbox.ok("slim _catboost.pyd --gpus K40 -o k.pyd").lacks("signature");
+    sandbox
+        .ok("slim _catboost.pyd --gpus K40 -o k.pyd")
+        .lacks("signature");
     sandbox.ok("check k.pyd --gpus K40 --native");
     sandbox.run("check k.pyd --gpus P100").exits(1);
     let [old, new] = ["_catboost.pyd", "k.pyd"].map(|file| sandbox.read(file));
-    assert_eq!(goblin::pe::PE::parse(&old).unwrap().sections, goblin::pe::PE::parse(&new).unwrap().sections);
+    assert_eq!(
+        goblin::pe::PE::parse(&old).unwrap().sections,
+        goblin::pe::PE::parse(&new).unwrap().sections
+    );
 }

@@ -16,7 +16,9 @@ use kernpack_tests::{Sandbox, fixture, fixture_path, make};
 const N: usize = 1024;
 
 fn pack(inputs: impl IntoIterator<Item = Input>, level: Level) -> Pack {
-    let packer = inputs.into_iter().fold(Packer::new().level(level), Packer::input);
+    let packer = inputs
+        .into_iter()
+        .fold(Packer::new().level(level), Packer::input);
     Pack::from_bytes(packer.to_bytes().unwrap().0).unwrap()
 }
 
@@ -35,7 +37,12 @@ fn floats(value: impl Fn(f32) -> f32) -> Vec<u32> {
 }
 
 /// Launches a kernel, and returns what is in its last buffer afterwards.
-fn launch(device: &Device, function: CUfunction, (blocks, threads): (u32, u32), arguments: &[Argument]) -> Vec<u32> {
+fn launch(
+    device: &Device,
+    function: CUfunction,
+    (blocks, threads): (u32, u32),
+    arguments: &[Argument],
+) -> Vec<u32> {
     let mut out = vec![0u32; N];
     // SAFETY: the callers pass the arguments that the fixtures' kernels take.
     unsafe {
@@ -49,8 +56,19 @@ fn launch(device: &Device, function: CUfunction, (blocks, threads): (u32, u32), 
             }
         };
         let mut values: Vec<u64> = arguments.iter().map(value).collect();
-        let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|it| std::ptr::from_mut(it).cast()).collect();
-        cuda::launch_kernel(function, (blocks, 1, 1), (threads, 1, 1), 0, cuda::stream::null(), &mut pointers).unwrap();
+        let mut pointers: Vec<*mut c_void> = values
+            .iter_mut()
+            .map(|it| std::ptr::from_mut(it).cast())
+            .collect();
+        cuda::launch_kernel(
+            function,
+            (blocks, 1, 1),
+            (threads, 1, 1),
+            0,
+            cuda::stream::null(),
+            &mut pointers,
+        )
+        .unwrap();
         cuda::memcpy_dtoh_sync(&mut out, *values.last().unwrap()).unwrap();
     }
     out
@@ -59,7 +77,11 @@ fn launch(device: &Device, function: CUfunction, (blocks, threads): (u32, u32), 
 /// Runs the fixture kernel of this name, and checks its result.
 fn check_function(device: &Device, name: &str, function: CUfunction) {
     use Argument::{Buffer, Word};
-    let (n, x, zeros) = (Word(N as u32), Buffer(floats(|i| i % 8.0)), Buffer(vec![0; N]));
+    let (n, x, zeros) = (
+        Word(N as u32),
+        Buffer(floats(|i| i % 8.0)),
+        Buffer(vec![0; N]),
+    );
     let run = |arguments: &[Argument]| launch(device, function, (4, 256), arguments);
     match name {
         "saxpy" => {
@@ -71,7 +93,12 @@ fn check_function(device: &Device, name: &str, function: CUfunction) {
             assert_eq!(run(&[n, x, zeros]), floats(|i| poly(i % 8.0)));
         }
         "reduce" => assert_eq!(f32::from_bits(run(&[n, x, zeros])[0]), 3.5 * N as f32),
-        "hopper" => assert!(launch(device, function, (1, 128), &[zeros]).into_iter().take(128).eq((1..).step_by(3).take(128))),
+        "hopper" => assert!(
+            launch(device, function, (1, 128), &[zeros])
+                .into_iter()
+                .take(128)
+                .eq((1..).step_by(3).take(128))
+        ),
         _ => panic!("no fixture is called {name}"),
     }
 }
@@ -88,7 +115,11 @@ fn check_fatbin(device: &Device, bytes: &[u8]) -> Result<(), DriverError> {
     unsafe {
         cuda::ctx::set_current(device.raw_context().unwrap().cast())?;
         let module = cuda::module::load_data(bytes.as_ptr().cast())?;
-        check_function(device, "saxpy", cuda::module::get_function(module, c"saxpy".into())?);
+        check_function(
+            device,
+            "saxpy",
+            cuda::module::get_function(module, c"saxpy".into())?,
+        );
         cuda::module::unload(module)
     }
 }
@@ -128,7 +159,11 @@ fn every_level_loads_with_and_without_jit() {
 fn the_committed_packs_for_every_vendor_run() {
     let device = Device::open(0).unwrap();
     for level in ["none", "fast", "default", "max"] {
-        check(&Pack::open(fixture_path(&format!("packs/{level}.kpk"))).unwrap(), "saxpy", &device);
+        check(
+            &Pack::open(fixture_path(&format!("packs/{level}.kpk"))).unwrap(),
+            "saxpy",
+            &device,
+        );
     }
 }
 
@@ -136,30 +171,58 @@ fn the_committed_packs_for_every_vendor_run() {
 #[ignore = "needs a GPU of sm_80 or later"]
 fn too_new_ptx_gives_way_where_the_same_fatbin_fails() {
     let device = Device::open(0).unwrap();
-    let known = DriverVersion::of_cuda(Driver::get().unwrap().version()).newest_ptx().unwrap();
+    let known = DriverVersion::of_cuda(Driver::get().unwrap().version())
+        .newest_ptx()
+        .unwrap();
     let too_new = make::saxpy_ptx(&format!("{}.{}", known.major(), known.minor() + 1), "sm_80");
     let bytes = make::fatbin(&[too_new, fixture("saxpy.compute_75.ptx")]);
-    assert_eq!(check_fatbin(&device, &bytes).unwrap_err().0, CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
-    let module = check(&pack([Input::bytes("saxpy.fatbin", bytes)], Level::Default), "saxpy", &device);
+    assert_eq!(
+        check_fatbin(&device, &bytes).unwrap_err().0,
+        CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+    );
+    let module = check(
+        &pack([Input::bytes("saxpy.fatbin", bytes)], Level::Default),
+        "saxpy",
+        &device,
+    );
     assert_eq!(module.origin().image().to_string(), "compute_75 PTX");
 }
 
 #[test]
 #[ignore = "needs a GPU of sm_80 or later"]
 fn broken_ptx_gives_way_and_its_log_is_kept() {
-    let broken = String::from_utf8(make::saxpy_ptx("7.0", "sm_80")).unwrap().replace("ret;", "bogus;");
-    let inputs = [Input::bytes("saxpy.ptx", broken), Input::path(fixture_path("saxpy.compute_75.ptx"))];
-    let module = check(&pack(inputs, Level::Fast), "saxpy", &Device::open(0).unwrap());
+    let broken = String::from_utf8(make::saxpy_ptx("7.0", "sm_80"))
+        .unwrap()
+        .replace("ret;", "bogus;");
+    let inputs = [
+        Input::bytes("saxpy.ptx", broken),
+        Input::path(fixture_path("saxpy.compute_75.ptx")),
+    ];
+    let module = check(
+        &pack(inputs, Level::Fast),
+        "saxpy",
+        &Device::open(0).unwrap(),
+    );
     let origin = module.origin().to_string();
-    assert!(origin.contains("CUDA_ERROR_INVALID_PTX") && origin.contains("'bogus'"), "{origin}");
+    assert!(
+        origin.contains("CUDA_ERROR_INVALID_PTX") && origin.contains("'bogus'"),
+        "{origin}"
+    );
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn repaired_ptx_runs() {
-    let text = format!("\u{feff}// é\r\n{}", String::from_utf8(fixture("saxpy.compute_75.ptx")).unwrap());
+    let text = format!(
+        "\u{feff}// é\r\n{}",
+        String::from_utf8(fixture("saxpy.compute_75.ptx")).unwrap()
+    );
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    check(&pack([Input::bytes("saxpy.ptx", utf16)], Level::Fast), "saxpy", &Device::open(0).unwrap());
+    check(
+        &pack([Input::bytes("saxpy.ptx", utf16)], Level::Fast),
+        "saxpy",
+        &Device::open(0).unwrap(),
+    );
 }
 
 #[test]
@@ -170,13 +233,19 @@ fn stored_jit_options_are_applied() {
         let mut info = ptx::describe(&text).unwrap();
         info.jit_options = options.to_owned();
         let bytes = fatbin::assemble(&[fatbin::entry(&info, &text).unwrap()]);
-        let module = pack([Input::bytes("tiles", bytes)], Level::Fast).load("tiles", &device).unwrap();
+        let module = pack([Input::bytes("tiles", bytes)], Level::Fast)
+            .load("tiles", &device)
+            .unwrap();
         let registers = ptx::kernels(&text).unwrap().into_iter().map(|kernel| {
             let function = module.kernel(&kernel.name).unwrap().as_raw().cast();
             // SAFETY: the module is loaded in this context.
             unsafe {
                 cuda::ctx::set_current(device.raw_context().unwrap().cast()).unwrap();
-                cuda::function::get_function_attribute(function, CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS).unwrap()
+                cuda::function::get_function_attribute(
+                    function,
+                    CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS,
+                )
+                .unwrap()
             }
         });
         registers.max().unwrap()
@@ -195,7 +264,9 @@ fn sixteen_threads_load_at_once() {
             scope.spawn(move || {
                 start.wait();
                 let device = Device::open(0).unwrap().with_jit(jit);
-                ["saxpy", "poly", "reduce"].map(|name| check(pack, name, &device));
+                for name in ["saxpy", "poly", "reduce"] {
+                    check(pack, name, &device);
+                }
             });
         }
     });
@@ -218,7 +289,10 @@ fn the_callers_context_is_used_and_left_as_it_was() {
 #[ignore = "needs a Hopper GPU"]
 fn exported_and_recompressed_fatbins_run() {
     let (sandbox, device) = (Sandbox::with_real_driver(), Device::open(0).unwrap());
-    for inputs in ["@saxpy.sm_80.cubin @saxpy.sm_90a.cubin @saxpy.sm_120.cubin", "@saxpy.sm_80.cubin @saxpy.compute_75.ptx"] {
+    for inputs in [
+        "@saxpy.sm_80.cubin @saxpy.sm_90a.cubin @saxpy.sm_120.cubin",
+        "@saxpy.sm_80.cubin @saxpy.compute_75.ptx",
+    ] {
         sandbox.ok(&format!("pack {inputs} -o k.kpk"));
         sandbox.ok("export k.kpk --as fatbin -o k.fatbin");
         check_fatbin(&device, &sandbox.read("k.fatbin")).unwrap();
@@ -234,5 +308,7 @@ fn all_kernels_of_bitsandbytes_load_from_a_pack() {
     let sandbox = Sandbox::with_real_driver();
     sandbox.ok("devices").prints("JIT works");
     sandbox.ok(&format!("pack '{library}' -o k.kpk"));
-    sandbox.ok("verify k.kpk --load").prints("202 kernels from sm_");
+    sandbox
+        .ok("verify k.kpk --load")
+        .prints("202 kernels from sm_");
 }

@@ -14,7 +14,12 @@ use kernpack_tests::{Sandbox, fetch, make};
 
 /// The path of a wheel of the corpus.
 fn wheel(name: &str) -> PathBuf {
-    fs::read_dir(fetch(name)).unwrap().next().unwrap().unwrap().path()
+    fs::read_dir(fetch(name))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path()
 }
 
 /// Puts a member of a wheel of the corpus into the sandbox, under its own file name.

@@ -18,7 +18,11 @@ pub fn checkout() -> PathBuf {
 /// The path of a file below `fixtures/`. A bare name is one in `fixtures/images/`.
 pub fn fixture_path(name: &str) -> PathBuf {
     let is_image = !name.contains('/') && name.contains('.');
-    let folder = if is_image { "fixtures/images" } else { "fixtures" };
+    let folder = if is_image {
+        "fixtures/images"
+    } else {
+        "fixtures"
+    };
     checkout().join(folder).join(name)
 }
 
@@ -49,9 +53,17 @@ pub fn in_own_process(variables: &[(&str, &str)]) -> bool {
     }
     let folder = tempfile::tempdir().unwrap();
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", "--include-ignored", std::thread::current().name().unwrap()]);
+    command.args([
+        "--exact",
+        "--include-ignored",
+        std::thread::current().name().unwrap(),
+    ]);
     sandbox::clear_cuda_variables(&mut command);
-    command.env(MARKER, folder.path()).env("KERNPACK_FAKE_LOG", folder.path().join("log"));
-    Ran::of(command.envs(variables.iter().copied())).exits(0).prints("1 passed");
+    command
+        .env(MARKER, folder.path())
+        .env("KERNPACK_FAKE_LOG", folder.path().join("log"));
+    Ran::of(command.envs(variables.iter().copied()))
+        .exits(0)
+        .prints("1 passed");
     false
 }

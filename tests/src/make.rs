@@ -13,19 +13,30 @@ pub fn saxpy_ptx(version: &str, target: &str) -> Vec<u8> {
     let text = String::from_utf8(fixture("saxpy.compute_75.ptx")).unwrap();
     let header = ".version 6.3\n.target sm_75";
     assert!(text.contains(header));
-    text.replace(header, &format!(".version {version}\n.target {target}")).into_bytes()
+    text.replace(header, &format!(".version {version}\n.target {target}"))
+        .into_bytes()
 }
 
 /// PTX with empty kernels of these names.
 pub fn ptx_of(target: &str, kernels: &[&str]) -> Vec<u8> {
-    let kernels = kernels.iter().map(|name| format!(".visible .entry {name}() {{ ret; }}\n"));
-    format!(".version 7.8\n.target {target}\n.address_size 64\n{}", kernels.collect::<String>()).into()
+    let kernels = kernels
+        .iter()
+        .map(|name| format!(".visible .entry {name}() {{ ret; }}\n"));
+    format!(
+        ".version 7.8\n.target {target}\n.address_size 64\n{}",
+        kernels.collect::<String>()
+    )
+    .into()
 }
 
 /// An uncompressed fatbin of cubins and PTX.
 pub fn fatbin(images: &[Vec<u8>]) -> Vec<u8> {
     let entry = |image: &Vec<u8>| {
-        let describe = if ptx::is_ptx(image) { ptx::describe } else { cubin::describe };
+        let describe = if ptx::is_ptx(image) {
+            ptx::describe
+        } else {
+            cubin::describe
+        };
         fatbin::entry(&describe(image).unwrap(), image).unwrap()
     };
     fatbin::assemble(&images.iter().map(entry).collect::<Vec<_>>())
@@ -58,7 +69,11 @@ pub fn coff(sections: &[(&str, &[u8])]) -> Vec<u8> {
 fn host(format: BinaryFormat, sections: &[(&str, &[u8])]) -> Vec<u8> {
     let mut file = object::write::Object::new(format, Architecture::X86_64, Endianness::Little);
     for (name, bytes) in sections {
-        let section = file.add_section(Vec::new(), name.as_bytes().into(), SectionKind::ReadOnlyData);
+        let section = file.add_section(
+            Vec::new(),
+            name.as_bytes().into(),
+            SectionKind::ReadOnlyData,
+        );
         file.append_section_data(section, bytes, 8);
     }
     file.write().unwrap()
@@ -69,7 +84,12 @@ pub fn ar(members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = b"!<arch>\n".to_vec();
     for (name, bytes) in members {
         let (name, len) = (format!("{name}/"), bytes.len());
-        writeln!(archive, "{name:16}{0:<12}{0:<6}{0:<6}{1:<8}{len:<10}`", 0, 644).unwrap();
+        writeln!(
+            archive,
+            "{name:16}{0:<12}{0:<6}{0:<6}{1:<8}{len:<10}`",
+            0, 644
+        )
+        .unwrap();
         archive.extend(*bytes);
         archive.resize(archive.len().next_multiple_of(2), b'\n');
     }
@@ -81,7 +101,9 @@ pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in members {
         let mode = if name.ends_with(".so") { 0o755 } else { 0o644 };
-        writer.start_file(name, SimpleFileOptions::default().unix_permissions(mode)).unwrap();
+        writer
+            .start_file(name, SimpleFileOptions::default().unix_permissions(mode))
+            .unwrap();
         writer.write_all(bytes).unwrap();
     }
     writer.finish().unwrap().into_inner()
@@ -104,5 +126,8 @@ pub fn flipped(bytes: &[u8], offset: usize) -> Vec<u8> {
 
 /// Where `part` first is in `bytes`.
 pub fn position(bytes: &[u8], part: &[u8]) -> usize {
-    bytes.windows(part.len()).position(|window| window == part).expect("the part is there")
+    bytes
+        .windows(part.len())
+        .position(|window| window == part)
+        .expect("the part is there")
 }

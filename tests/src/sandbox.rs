@@ -28,7 +28,9 @@ impl Sandbox {
     pub fn with_gpus(gpus: &str) -> Self {
         let sandbox = Self::default().env("KERNPACK_LIBCUDA", kernpack_fake_driver::library());
         let log = sandbox.path("driver.log");
-        sandbox.env("KERNPACK_FAKE_GPUS", gpus).env("KERNPACK_FAKE_LOG", log)
+        sandbox
+            .env("KERNPACK_FAKE_GPUS", gpus)
+            .env("KERNPACK_FAKE_LOG", log)
     }
 
     /// A sandbox that sees this machine's driver.
@@ -87,14 +89,22 @@ impl Sandbox {
     pub fn command(&self, program: impl AsRef<Path>, line: &str) -> Command {
         let mut command = Command::new(program.as_ref());
         for (index, part) in line.split('\'').enumerate() {
-            let words = if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() };
+            let words = if index % 2 == 1 {
+                vec![part]
+            } else {
+                part.split_whitespace().collect()
+            };
             command.args(words.into_iter().map(|word| match word.split_once('@') {
-                Some((before, fixture)) => format!("{before}{}", crate::fixture_path(fixture).display()),
+                Some((before, fixture)) => {
+                    format!("{before}{}", crate::fixture_path(fixture).display())
+                }
                 None => word.to_owned(),
             }));
         }
         clear_cuda_variables(&mut command);
-        command.current_dir(self.folder.path()).envs(self.variables.iter().cloned());
+        command
+            .current_dir(self.folder.path())
+            .envs(self.variables.iter().cloned());
         command
     }
 
@@ -119,12 +129,19 @@ impl Sandbox {
     /// Each image of a file as `MODULE TARGET KIND`.
     #[track_caller]
     pub fn images(&self, file: &str) -> Vec<String> {
-        self.ok(&format!("list {file} --json")).rows("/images", &["module", "target", "kind"])
+        self.ok(&format!("list {file} --json"))
+            .rows("/images", &["module", "target", "kind"])
     }
 }
 
 pub(crate) fn clear_cuda_variables(command: &mut Command) {
-    for name in ["FORCE_JIT", "FORCE_PTX_JIT", "DISABLE_JIT", "DISABLE_PTX_JIT", "CACHE_DISABLE"] {
+    for name in [
+        "FORCE_JIT",
+        "FORCE_PTX_JIT",
+        "DISABLE_JIT",
+        "DISABLE_PTX_JIT",
+        "CACHE_DISABLE",
+    ] {
         command.env_remove(format!("CUDA_{name}"));
     }
     command.env_remove("CLICOLOR_FORCE");
@@ -144,7 +161,9 @@ pub struct Ran {
 impl Ran {
     /// Runs a command to its end.
     pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let output = command
+            .output()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
         Self {
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
             stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
@@ -155,8 +174,16 @@ impl Ran {
 
     #[track_caller]
     fn expect(self, holds: bool, what: &str) -> Self {
-        let Self { stdout, stderr, status, command } = &self;
-        assert!(holds, "{command} should {what}\nstatus: {status:?}\nstdout:\n{stdout}\nstderr:\n{stderr}");
+        let Self {
+            stdout,
+            stderr,
+            status,
+            command,
+        } = &self;
+        assert!(
+            holds,
+            "{command} should {what}\nstatus: {status:?}\nstdout:\n{stdout}\nstderr:\n{stderr}"
+        );
         self
     }
 
@@ -199,10 +226,26 @@ impl Ran {
     /// For each object in an array of that JSON, some fields with blanks between them.
     #[track_caller]
     pub fn rows(&self, pointer: &str, fields: &[&str]) -> Vec<String> {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let field = |row: &Value, name| text(row.pointer(&format!("/{name}")).unwrap_or(&Value::Null));
-        let row = |row| fields.iter().map(|name| field(row, name)).collect::<Vec<_>>().join(" ");
-        self.json(pointer).as_array().expect("it is an array").iter().map(row).collect()
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        };
+        let field =
+            |row: &Value, name| text(row.pointer(&format!("/{name}")).unwrap_or(&Value::Null));
+        let row = |row| {
+            fields
+                .iter()
+                .map(|name| field(row, name))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        self.json(pointer)
+            .as_array()
+            .expect("it is an array")
+            .iter()
+            .map(row)
+            .collect()
     }
 }
 

@@ -104,6 +104,19 @@ impl Store {
         recipe.form.join(parts, size, zeros)
     }
 
+    /// The images that need a block whose hash is wrong. Nothing is decoded.
+    pub fn damaged_images(&self, payload: &[u8]) -> Vec<usize> {
+        let mut damaged: Vec<bool> = Vec::new();
+        for block in &self.table.blocks {
+            let stored = payload.get(block.stored.start as usize..block.stored.end as usize);
+            let is_intact = stored.is_some_and(|stored| block::check_of(stored) == block.check);
+            damaged.push(!is_intact || block.reference.is_some_and(|it| damaged[it]));
+        }
+        let recipes = self.table.recipes.iter().enumerate();
+        let hit = recipes.filter(|(_, recipe)| recipe.extents.iter().any(|it| damaged[it.block]));
+        hit.map(|(image, _)| image).collect()
+    }
+
     /// The blocks of an image and the references that they lack, references first.
     fn jobs(&self, recipe: &Recipe, size: u64) -> Result<Vec<Job>> {
         let mut own = BTreeMap::new();

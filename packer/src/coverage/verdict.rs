@@ -58,9 +58,11 @@ impl<'a> Verdict<'a> {
             }
         });
         let passed_over = selection.passed_over.into_iter();
+        let is_emptied =
+            module.images.is_empty() && module.is_fatbin() && platform.cuda().is_some();
         Self {
             module,
-            counts: select::counts(&module.images, platform, policy),
+            counts: select::counts(&module.images, platform, policy) || is_emptied,
             choice,
             fallbacks: candidates.map(|next| &module.images[next.image]).collect(),
             passed_over: passed_over

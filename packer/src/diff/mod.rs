@@ -111,7 +111,7 @@ fn compare<'a>(old: Option<&Inventory<'a>>, new: Option<&Inventory<'a>>) -> Libr
     let names = |library: Option<&'a Library>, is_listed: &dyn Fn(usize) -> bool| {
         let modules = library.iter().flat_map(|it| it.modules.iter().enumerate());
         modules
-            .filter(|it| is_listed(it.0))
+            .filter(|it| is_listed(it.0) && !it.1.images.is_empty())
             .map(|it| it.1.name.as_str())
             .collect()
     };

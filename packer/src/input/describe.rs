@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::image::{container, digest_of, kernel_names};
 use super::scan::{Found, Kind, at_offset};
 use super::{Blob, Container, FileName, Image, Location, Module};
+use crate::text::some_of;
 use crate::{Error, Result};
 
 /// An image, and the names of its kernels.
@@ -18,18 +19,28 @@ type Described = (Image, Vec<String>);
 
 /// The modules of a container, and the errors of its damaged parts.
 pub(super) fn modules(found: &Found, file: &Arc<FileName>) -> (Vec<Module>, Vec<Error>) {
-    let whole = match &found.kind {
+    let (modules, error) = match &found.kind {
         &Kind::Fatbin {
             link_input,
             device_linked,
         } => return fatbin(found, file, link_input, device_linked),
-        Kind::Offload { section } => offload(&found.bytes, section, file),
-        Kind::Pack => pack(&found.bytes, file),
+        Kind::Emptied => {
+            let container = Container::Fatbin {
+                bytes: found.bytes.clone(),
+                device_linked: false,
+            };
+            (vec![Module::new(container, Vec::new(), Vec::new())], None)
+        }
+        Kind::Offload { section } => match offload(&found.bytes, section, file) {
+            Ok(modules) => (modules, None),
+            Err(error) => (Vec::new(), Some(error)),
+        },
+        Kind::Pack => pack(&found.bytes, file).unwrap_or_else(|error| (Vec::new(), Some(error))),
     };
-    match whole {
-        Ok(modules) => (modules, Vec::new()),
-        Err(error) => (Vec::new(), vec![at_offset(error, found.offset)]),
-    }
+    (
+        modules,
+        Vec::from_iter(error.map(|error| at_offset(error, found.offset))),
+    )
 }
 
 /// The module of a file that is one image, which `bytes` start with.
@@ -40,7 +51,8 @@ pub(super) fn loose(info: ImageInfo, bytes: &Blob, file: &Arc<FileName>) -> Resu
     Ok(module(Container::Files, vec![described]))
 }
 
-pub(super) fn pack(bytes: &Blob, file: &Arc<FileName>) -> Result<Vec<Module>> {
+/// A pack's modules, and an error if the blocks of some images are damaged.
+pub(super) fn pack(bytes: &Blob, file: &Arc<FileName>) -> Result<(Vec<Module>, Option<Error>)> {
     let pack = Arc::new(Reader::new(Box::new(bytes.clone()))?);
     let (catalog, stored_sizes) = (pack.catalog(), pack.store().stored_sizes());
     let image = |index: usize| Image {
@@ -62,7 +74,21 @@ pub(super) fn pack(bytes: &Blob, file: &Arc<FileName>) -> Result<Vec<Module>> {
             Vec::new(),
         )
     });
-    Ok(modules.collect())
+    let damaged = pack.store().damaged_images(pack.payload());
+    let name = |&index: &usize| {
+        let module = catalog.modules.partition_point(|it| it.images.end <= index);
+        format!(
+            "the {} of `{}`",
+            catalog.images[index], catalog.modules[module].name
+        )
+    };
+    let error = (!damaged.is_empty()).then(|| {
+        let names = some_of(damaged.iter().map(name));
+        Error::damaged(format!(
+            "the pack is damaged: hashes do not match for {names}"
+        ))
+    });
+    Ok((modules.collect(), error))
 }
 
 fn fatbin(

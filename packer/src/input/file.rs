@@ -63,7 +63,9 @@ impl File {
     fn fill(&mut self, name: &Arc<FileName>, bytes: &Blob, extension: &str) -> Result<()> {
         if bytes.starts_with(&pack::MAGIC[..4]) {
             self.form = Form::Pack(bytes.clone());
-            self.modules = describe::pack(bytes, name)?;
+            let (modules, damage) = describe::pack(bytes, name)?;
+            self.modules = modules;
+            self.problems.extend(damage);
             let len = pack::Header::parse(bytes)?.total_len;
             return match bytes.len() as u64 - len {
                 0 => Ok(()),

@@ -70,7 +70,7 @@ pub(crate) enum Form {
 pub struct Module {
     /// Its name, which is also the one that it gets in a pack.
     pub name: String,
-    /// Its images, in the order of the file.
+    /// Its images, in the order of the file. One that `slim` has emptied has none.
     pub images: Vec<Image>,
     /// How one of them is chosen: by our loader, or by NVIDIA's driver or linker.
     pub policy: Policy,

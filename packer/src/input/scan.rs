@@ -8,8 +8,11 @@ use kernpack_formats::{image, offload, pack};
 use memchr::memmem;
 
 use super::Blob;
-use super::host::Host;
+use super::host::{Host, Section};
 use crate::{Error, Result};
+
+/// Less than any entry takes, and more than any alignment.
+const ENTRY_ROOM: usize = 128;
 
 /// A container whose extent is known.
 pub(super) struct Found {
@@ -24,6 +27,8 @@ pub(super) enum Kind {
         link_input: bool,
         device_linked: bool,
     },
+    /// A fatbin whose entries were all dropped in place. Its kernels are still there to be launched.
+    Emptied,
     Offload {
         section: Option<Arc<str>>,
     },
@@ -145,10 +150,17 @@ fn fatbin_at(
         Err(error) if expected => return Err(error.into()),
         _ => return Ok(None),
     };
-    let mut sections = host.sections.iter();
-    let kind = Kind::Fatbin {
-        link_input: sections.any(|it| it.range.contains(&offset) && it.holds_link_input()),
-        device_linked: host.device_linked.contains(&offset),
+    let section = host.sections.iter().find(|it| it.range.contains(&offset));
+    let link_input = section.is_some_and(Section::holds_link_input);
+    // A fatbin that never had an entry is not followed by room for one.
+    let room = rest.get(fatbin::HEADER_LEN..fatbin::HEADER_LEN + ENTRY_ROOM);
+    let is_emptied = fatbin.bytes.len() == fatbin::HEADER_LEN && room == Some(&[0; ENTRY_ROOM]);
+    let kind = match section {
+        Some(_) if is_emptied && !link_input => Kind::Emptied,
+        _ => Kind::Fatbin {
+            link_input,
+            device_linked: host.device_linked.contains(&offset),
+        },
     };
     Ok(Some((fatbin.bytes.len(), kind)))
 }

@@ -17,7 +17,7 @@ pub(super) fn merge(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Module>> {
     let mut by_name: BTreeMap<String, Vec<Image>> = BTreeMap::new();
-    for module in modules {
+    for module in modules.into_iter().filter(|it| !it.images.is_empty()) {
         by_name
             .entry(module.name)
             .or_default()

@@ -6,7 +6,7 @@ use kernpack_formats::select::{Chooser, Cuda, Platform, Policy};
 use kernpack_formats::target::{ComputeCapability, Sm};
 
 use crate::coverage::Jit;
-use crate::input::{Image, Library, Module};
+use crate::input::{Form, Image, Library, Module};
 use crate::prune;
 
 /// From this generation on, families still gain members.
@@ -31,12 +31,7 @@ pub(super) fn images(library: &Library, gpus: Option<&[Gpu]>) -> Vec<Vec<bool>> 
     let of = |(module, users): (&Module, &Vec<&Module>)| {
         // Link input is needed only where a module that it went into has nothing to offer.
         let needed = platforms.iter().filter(|platform| {
-            let mut users = users.iter().peekable();
-            users.peek().is_none()
-                || users.any(|user| {
-                    let verdict = library.judge(user, platform, Jit::default());
-                    verdict.choice.is_some_and(|choice| choice.from_link_input)
-                })
+            users.is_empty() || users.iter().any(|user| falls_back(library, user, platform))
         });
         let policy = Policy {
             linking: module.policy.linking || module.is_link_input(),
@@ -49,9 +44,33 @@ pub(super) fn images(library: &Library, gpus: Option<&[Gpu]>) -> Vec<Vec<bool>> 
                 || is_for_32_bit_host(module, image)
                 || prune::is_beyond_selection(image, &platforms);
         }
+        if !keep.contains(&true) && !may_be_emptied(library, module, &platforms) {
+            let smallest = (0..keep.len()).min_by_key(|&at| module.images[at].stored_size);
+            smallest.inspect(|&at| keep[at] = true);
+        }
         keep
     };
     modules.map(of).collect()
+}
+
+fn falls_back(library: &Library, module: &Module, platform: &Platform) -> bool {
+    let choice = library.judge(module, platform, Jit::default()).choice;
+    choice.is_some_and(|choice| choice.from_link_input)
+}
+
+/// Whether a module that no platform has a use for can lose all its images.
+///
+/// Reports count an emptied fatbin as missing, which would be wrong for one without kernels. A file
+/// that is only fatbins must keep some, and the driver is only known to fall back from a whole one.
+fn may_be_emptied(library: &Library, module: &Module, platforms: &[Platform]) -> bool {
+    match library.form {
+        Form::Host(_) if !module.is_link_input() => {
+            module.images.iter().any(|image| !image.info.empty)
+                && !platforms.iter().any(|it| falls_back(library, module, it))
+        }
+        Form::Bare(_) => false,
+        _ => true,
+    }
 }
 
 /// Keeps all but the cubins that others shadow. PTX stays, since JIT can be forced.
