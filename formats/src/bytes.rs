@@ -5,20 +5,27 @@ use std::io::Read;
 use crate::{Error, Result};
 
 /// The `len` bytes at `offset`, or an error that says how much of `what` is missing.
+#[inline]
 pub fn slice<'a>(data: &'a [u8], offset: u64, len: u64, what: &str) -> Result<&'a [u8]> {
     match offset.checked_add(len) {
         Some(end) if end <= data.len() as u64 => Ok(&data[offset as usize..end as usize]),
-        _ => {
-            let left = (data.len() as u64).saturating_sub(offset);
-            Err(Error::damaged(format!(
-                "{what} is cut off: {len} bytes needed, {left} left"
-            )))
-        }
+        _ => Err(cut_off(
+            what,
+            len,
+            (data.len() as u64).saturating_sub(offset),
+        )),
     }
 }
 
 /// Reserving this much on the word of the input is harmless, and spares most regrowth.
 const TRUSTED: u64 = 16 << 20;
+
+#[cold]
+fn cut_off(what: &str, len: u64, left: u64) -> Error {
+    Error::damaged(format!(
+        "{what} is cut off: {len} bytes needed, {left} left"
+    ))
+}
 
 /// Drains a decompressor that should give exactly `size` bytes.
 ///
@@ -81,6 +88,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next `len` bytes.
+    #[inline]
     pub fn take(&mut self, len: u64) -> Result<&'a [u8]> {
         let taken = slice(self.rest, 0, len, self.what)?;
         self.rest = &self.rest[taken.len()..];
@@ -88,13 +96,17 @@ impl<'a> Cursor<'a> {
     }
 
     /// The next `N` bytes.
+    #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let mut array = [0; N];
-        array.copy_from_slice(self.take(N as u64)?);
+        let Some((&array, rest)) = self.rest.split_first_chunk() else {
+            return Err(cut_off(self.what, N as u64, self.rest.len() as u64));
+        };
+        self.rest = rest;
         Ok(array)
     }
 
     /// The next byte.
+    #[inline]
     pub fn u8(&mut self) -> Result<u8> {
         self.array().map(u8::from_le_bytes)
     }
@@ -115,7 +127,16 @@ impl<'a> Cursor<'a> {
     }
 
     /// An unsigned LEB128 number.
+    #[inline]
     pub fn varint(&mut self) -> Result<u64> {
+        if let [byte @ ..0x80, ref rest @ ..] = *self.rest {
+            self.rest = rest;
+            return Ok(byte.into());
+        }
+        self.long_varint()
+    }
+
+    fn long_varint(&mut self) -> Result<u64> {
         let mut value = 0;
         for shift in (0..u64::BITS).step_by(7) {
             let byte = self.u8()?;

@@ -3,13 +3,50 @@
 //! An image is first taken apart ([`elf`], [`ptx`]). Its machine code then goes through
 //! instruction matching ([`code`]), and everything else through [`zstd`].
 
+mod buffer;
 pub(crate) mod code;
 pub(crate) mod elf;
+pub(crate) mod mix;
 pub(crate) mod ptx;
 pub(crate) mod rope;
 pub(crate) mod zstd;
 
+pub(crate) use buffer::Buffer;
+
 use crate::{Error, Result};
+
+/// What a block decodes to.
+#[derive(Default)]
+pub(crate) struct Decoded {
+    pub(crate) bytes: Buffer,
+    /// Set by the [modelled](code::modelled) codec.
+    pub(crate) learnt: Option<Learnt>,
+}
+
+/// What coding a block has taught a model. A block that refers to it starts from there.
+#[derive(Clone)]
+pub(crate) struct Learnt {
+    weights: mix::Weights,
+    /// One for each word.
+    records: Vec<code::modelled::Record>,
+}
+
+impl Learnt {
+    fn new() -> Self {
+        Self {
+            weights: mix::Weights::new(),
+            records: Vec::new(),
+        }
+    }
+}
+
+impl Decoded {
+    /// The memory that it holds.
+    pub(crate) fn weight(&self) -> usize {
+        let of_model = |learnt: &Learnt| mix::Weights::LEN + size_of_val(&learnt.records[..]);
+        self.bytes.weight() + self.learnt.as_ref().map_or(0, of_model)
+    }
+}
 
 /// Maps differences of small magnitude to small numbers: 0, -1, 1, -2 to 0, 1, 2, 3.
 fn zigzag(difference: i64) -> u64 {
@@ -33,4 +70,11 @@ pub(crate) fn reserve(len: u64) -> Result<Vec<u8>> {
         Ok(Ok(())) => Ok(buffer),
         _ => Err(Error::limit(format!("no memory for {len} bytes"))),
     }
+}
+
+/// `len` zero bytes, whose pages are already mapped.
+pub(crate) fn zeroed(len: u64) -> Result<Vec<u8>> {
+    let mut bytes = reserve(len)?;
+    bytes.resize(len as usize, 0);
+    Ok(bytes)
 }

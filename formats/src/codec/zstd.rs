@@ -4,19 +4,18 @@ use zstd::zstd_safe::{self, DCtx};
 
 use crate::{Error, Result};
 
-/// Decodes a frame of exactly `len` bytes. The caller has checked `len` against a cap.
-pub(crate) fn decode(frame: &[u8], prefix: &[u8], len: usize) -> Result<Vec<u8>> {
+/// Decodes a frame that fills `out` exactly.
+pub(crate) fn decode(frame: &[u8], prefix: &[u8], out: &mut [u8]) -> Result<()> {
     let damaged = |code| {
         let cause = zstd_safe::get_error_name(code);
         Error::damaged(format!("zstd cannot decode it: {cause}"))
     };
-    let mut out = super::reserve(len as u64)?;
     let mut context = DCtx::try_create().ok_or_else(|| Error::limit("no memory for zstd"))?;
     context.ref_prefix(prefix).map_err(damaged)?;
-    if context.decompress(&mut out, frame).map_err(damaged)? != len {
+    if context.decompress(out, frame).map_err(damaged)? != out.len() {
         return Err(Error::damaged("it is not as long as declared"));
     }
-    Ok(out)
+    Ok(())
 }
 
 /// The strongest level that pays on GPU code.
@@ -38,6 +37,8 @@ pub(crate) fn encode(runs: &[&[u8]], prefix: &[u8], level: i32) -> Result<Vec<u8
     encoder.set_pledged_src_size(Some(len as u64))?;
     encoder.include_contentsize(false)?;
     encoder.window_log(window_log.max(MIN_WINDOW_LOG))?;
+    // The strong levels look back only this far by themselves.
+    encoder.long_distance_matching(prefix.len() + len > 8 << 20)?;
     let mut pending = 0;
     for run in runs {
         if pending >= MIN_RUN && run.len() >= MIN_RUN {

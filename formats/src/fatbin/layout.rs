@@ -62,12 +62,14 @@ pub enum Compression {
 /// The fixed part of an entry's header. Offsets count from the entry's start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct EntryHeader {
-    pub(super) kind: u16,
+    /// What the entry holds: 1 for PTX, 2 for a cubin.
+    pub kind: u16,
     /// The whole header's length. In a concatenated group, the offset into the shared stream.
-    pub(super) payload_offset: u32,
+    pub payload_offset: u32,
     /// The stored length, with padding to 8.
     pub(super) payload_len: u64,
-    pub(super) compressed_len: u32,
+    /// The length of a compressed payload, without padding.
+    pub compressed_len: u32,
     /// Where the options' offset and length are, or 0.
     pub(super) options_record: u32,
     pub(super) minor: u16,
@@ -77,7 +79,8 @@ pub struct EntryHeader {
     pub(super) name_len: u32,
     pub(super) flags: u64,
     pub(super) obfuscation_key: u64,
-    pub(super) decompressed_len: u64,
+    /// The length of a compressed payload once decompressed.
+    pub decompressed_len: u64,
 }
 
 impl EntryHeader {

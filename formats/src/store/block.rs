@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::codec::code::streams;
 use crate::codec::code::word::WORD_LEN;
-use crate::codec::zstd;
+use crate::codec::code::{modelled, streams};
+use crate::codec::{Buffer, Decoded, zstd};
 use crate::{Digest, Error, Result};
 
 /// The number is the one stored.
@@ -13,11 +13,21 @@ pub(super) enum Codec {
     Stored,
     Zstd,
     CodeStreams,
+    CodeModel,
 }
 
 impl Codec {
+    /// What the tables of a block count for in an image's footprint, however short the block is.
+    pub(super) fn overhead(self) -> u64 {
+        match self {
+            Self::Stored => 0,
+            Self::Zstd | Self::CodeStreams => 64 << 10,
+            Self::CodeModel => 4 << 20,
+        }
+    }
+
     pub(super) fn from_number(number: u8) -> Result<Self> {
-        let known = [Self::Stored, Self::Zstd, Self::CodeStreams]
+        let known = [Self::Stored, Self::Zstd, Self::CodeStreams, Self::CodeModel]
             .get(usize::from(number))
             .copied();
         known.ok_or_else(|| {
@@ -36,19 +46,6 @@ pub(super) fn check_of(stored: &[u8]) -> Check {
     std::array::from_fn(|index| digest[index])
 }
 
-/// What a block decodes to.
-#[derive(Default)]
-pub(super) struct Decoded {
-    pub(super) bytes: Vec<u8>,
-}
-
-impl Decoded {
-    /// The memory that it holds.
-    pub(super) fn weight(&self) -> usize {
-        self.bytes.len()
-    }
-}
-
 /// Decodes a block of `len` bytes. `reference` is called as late as possible, since it may have
 /// to wait for another thread; it gives an empty block where there is no reference.
 pub(super) fn decode(
@@ -57,15 +54,25 @@ pub(super) fn decode(
     len: usize,
     reference: &dyn Fn() -> Result<Arc<Decoded>>,
 ) -> Result<Decoded> {
-    let bytes = match codec {
-        Codec::Stored => stored.to_vec(),
-        Codec::Zstd => zstd::decode(stored, &reference()?.bytes, len)?,
-        Codec::CodeStreams => {
-            streams::Unpacked::new(stored, len / WORD_LEN)?.decode(&reference()?.bytes)?
-        }
+    let plain = |bytes| Decoded {
+        bytes,
+        learnt: None,
     };
-    if bytes.len() != len {
+    let words = len / WORD_LEN;
+    let decoded = match codec {
+        Codec::Stored => plain(Buffer::Heap(stored.to_vec())),
+        Codec::Zstd => {
+            let mut bytes = Buffer::zeroed(len)?;
+            zstd::decode(stored, &reference()?.bytes, &mut bytes)?;
+            plain(bytes)
+        }
+        Codec::CodeStreams => {
+            plain(streams::Unpacked::new(stored, words)?.decode(&reference()?.bytes)?)
+        }
+        Codec::CodeModel => modelled::decode(stored, words, &*reference()?)?,
+    };
+    if decoded.bytes.len() != len {
         return Err(Error::damaged("it is not as long as declared"));
     }
-    Ok(Decoded { bytes })
+    Ok(decoded)
 }

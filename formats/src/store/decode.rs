@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
-use super::block::{self, Decoded};
+use super::block;
 use super::cache::Cache;
-use super::form::{self, Form};
-use super::table::{Recipe, Table};
+use super::table::{Extent, Recipe, Table};
 use crate::bytes::slice;
+use crate::codec::Decoded;
+use crate::codec::elf::part;
 use crate::codec::rope::Rope;
 use crate::{Error, ImageInfo, Result};
 
@@ -19,13 +20,10 @@ pub const CACHE_LIMIT: usize = 128 << 20;
 /// A block that decodes to less is done sooner than a thread starts.
 const MIN_LEN_FOR_THREAD: usize = 128 << 10;
 
-const MAX_THREADS: usize = 16;
+/// A larger image gets no memory until its code has proved to be there.
+const MAX_SIZE_ON_TRUST: u64 = 32 << 20;
 
-/// The most bytes that an image's blocks may add up to. One that is used over and over counts as
-/// the length of its extents.
-fn max_footprint(image_size: u64) -> u64 {
-    4 * image_size + (128 << 20)
-}
+const MAX_THREADS: usize = 16;
 
 /// The blocks of an open pack. Any number of threads may use it at once.
 pub struct Store {
@@ -38,10 +36,11 @@ pub struct Store {
     decoded_len: AtomicU64,
 }
 
-/// A block that an image needs, and what came of decoding it.
-struct Job {
-    block: usize,
-    result: OnceLock<Result<Arc<Decoded>>>,
+/// Blocks that an image needs, with the references that they lack, for any thread to take.
+struct Jobs {
+    /// By index, which puts references first.
+    blocks: Vec<(usize, OnceLock<Result<Arc<Decoded>>>)>,
+    next: AtomicUsize,
 }
 
 impl Store {
@@ -76,32 +75,36 @@ impl Store {
             .get(image)
             .ok_or_else(|| Error::usage("no such image"))?;
         let size = self.sizes[image];
-        let jobs = self.jobs(recipe, size)?;
-        let mut zeros = Vec::new();
-        self.run(payload, &jobs, &mut || {
-            // Mapping fresh pages takes as long as filling them, and need not wait for the blocks.
-            if recipe.form == Form::Elf && size <= CACHE_LIMIT as u64 {
-                zeros = form::zeroed(size).unwrap_or_default();
-            }
-        });
+        self.table.check_footprint(recipe, size)?;
+        let (code, data) = recipe.extents.split_at(
+            recipe
+                .extents
+                .partition_point(|extent| extent.part == part::CODE),
+        );
+        let (code_jobs, data_jobs) = (self.jobs(code), self.jobs(data));
 
-        let mut blocks = BTreeMap::new();
-        for job in jobs {
-            let result = job.result.into_inner();
-            blocks.insert(
-                job.block,
-                result.unwrap_or_else(|| self.block(payload, job.block))?,
-            );
-        }
-        let parts = std::array::from_fn(|part| {
-            let extents = recipe.extents.iter().filter(|extent| extent.part == part);
-            Rope::new(
-                extents
-                    .map(|extent| &blocks[&extent.block].bytes[extent.range.clone()])
-                    .collect(),
-            )
-        });
-        recipe.form.join(parts, size, zeros)
+        // Helpers start on the code, while this thread puts the rest of the image together.
+        let helpers = self.long_jobs(&code_jobs) + self.long_jobs(&data_jobs).saturating_sub(1);
+        let help = || {
+            self.work(payload, &code_jobs);
+            self.work(payload, &data_jobs);
+        };
+        thread::scope(|scope| {
+            for _ in (0..helpers).take_while(|&helper| helper + 1 < self.threads()) {
+                // Where no thread can be had, this one does it all.
+                _ = thread::Builder::new().spawn_scoped(scope, help);
+            }
+            if size > MAX_SIZE_ON_TRUST {
+                self.rope(payload, &code_jobs, code, part::CODE)?;
+            }
+            let mut parts: [Rope<'_>; part::COUNT] = Default::default();
+            for (part, rope) in parts.iter_mut().enumerate() {
+                *rope = self.rope(payload, &data_jobs, data, part)?;
+            }
+            let code_len = code.iter().map(|extent| extent.range.len() as u64).sum();
+            let frame = recipe.form.join(parts, code_len, size)?;
+            frame.finish(self.rope(payload, &code_jobs, code, part::CODE)?)
+        })
     }
 
     /// The images that need a block whose hash is wrong. Nothing is decoded.
@@ -117,24 +120,10 @@ impl Store {
         hit.map(|(image, _)| image).collect()
     }
 
-    /// The blocks of an image and the references that they lack, references first.
-    fn jobs(&self, recipe: &Recipe, size: u64) -> Result<Vec<Job>> {
-        let mut own = BTreeMap::new();
-        for extent in &recipe.extents {
-            *own.entry(extent.block).or_insert(0) += extent.range.len() as u64;
-        }
-        let footprint = own
-            .iter()
-            .map(|(&block, &used)| used.max(self.table.blocks[block].len as u64));
-        if footprint.sum::<u64>() > max_footprint(size) {
-            return Err(Error::damaged(
-                "the image's blocks are too long for its size",
-            ));
-        }
-
-        let mut jobs = BTreeMap::new();
-        for mut next in own.into_keys().map(Some) {
-            while let Some(block) = next.filter(|block| !jobs.contains_key(block)) {
+    fn jobs(&self, extents: &[Extent]) -> Jobs {
+        let mut blocks = BTreeMap::new();
+        for mut next in extents.iter().map(|extent| Some(extent.block)) {
+            while let Some(block) = next.filter(|block| !blocks.contains_key(block)) {
                 let result = OnceLock::new();
                 next = self.table.blocks[block].reference;
                 if let Some(decoded) = self.cache.peek(block) {
@@ -142,44 +131,53 @@ impl Store {
                     result.get_or_init(|| Ok(decoded));
                     next = None;
                 }
-                jobs.insert(block, Job { block, result });
+                blocks.insert(block, result);
             }
         }
-        Ok(jobs.into_values().collect())
+        Jobs {
+            blocks: blocks.into_iter().collect(),
+            next: AtomicUsize::new(0),
+        }
     }
 
-    /// Does the jobs. If there are threads to spare, the calling one first does `meanwhile`.
-    fn run(&self, payload: &[u8], jobs: &[Job], meanwhile: &mut dyn FnMut()) {
-        let next = AtomicUsize::new(0);
-        let work = || {
-            while let Some(job) = jobs.get(next.fetch_add(1, Ordering::Relaxed)) {
-                if job
-                    .result
-                    .get_or_init(|| self.block(payload, job.block))
-                    .is_err()
-                {
-                    next.store(jobs.len(), Ordering::Relaxed);
-                }
+    /// How many of the jobs are worth a thread.
+    fn long_jobs(&self, jobs: &Jobs) -> usize {
+        let left = jobs.blocks.iter().filter(|job| job.1.get().is_none());
+        left.filter(|job| self.table.blocks[job.0].len >= MIN_LEN_FOR_THREAD)
+            .count()
+    }
+
+    /// Does jobs until all are taken, or one has failed.
+    fn work(&self, payload: &[u8], jobs: &Jobs) {
+        while let Some((block, result)) = jobs.blocks.get(jobs.next.fetch_add(1, Ordering::Relaxed))
+        {
+            if result.get_or_init(|| self.block(payload, *block)).is_err() {
+                jobs.next.store(jobs.blocks.len(), Ordering::Relaxed);
             }
-        };
-        let is_long = |job: &&Job| {
-            job.result.get().is_none() && self.table.blocks[job.block].len >= MIN_LEN_FOR_THREAD
-        };
-        let long_jobs = jobs.iter().filter(is_long).count();
-        if long_jobs < 2 {
-            return work();
         }
-        thread::scope(|scope| {
-            let spawn = |_: &usize| thread::Builder::new().spawn_scoped(scope, work).is_ok();
-            if (0..long_jobs.min(self.threads() - 1))
-                .take_while(spawn)
-                .count()
-                == long_jobs
-            {
-                meanwhile();
-            }
-            work();
-        });
+    }
+
+    /// Helps with the jobs of `extents`, and returns the bytes of those that belong to `part`.
+    fn rope<'a>(
+        &self,
+        payload: &[u8],
+        jobs: &'a Jobs,
+        extents: &[Extent],
+        part: usize,
+    ) -> Result<Rope<'a>> {
+        self.work(payload, jobs);
+        let pieces = extents
+            .iter()
+            .filter(|extent| extent.part == part)
+            .map(|extent| {
+                let (block, result) =
+                    &jobs.blocks[jobs.blocks.partition_point(|job| job.0 < extent.block)];
+                match result.get_or_init(|| self.block(payload, *block)) {
+                    Ok(decoded) => Ok(&decoded.bytes[extent.range.clone()]),
+                    Err(error) => Err(error.clone()),
+                }
+            });
+        pieces.collect::<Result<_>>().map(Rope::new)
     }
 
     fn block(&self, payload: &[u8], index: usize) -> Result<Arc<Decoded>> {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::codec::elf::{self, part};
+use crate::codec::elf::{self, Frame, part};
+use crate::codec::ptx;
 use crate::codec::rope::Rope;
-use crate::codec::{ptx, reserve};
 use crate::{Error, Result};
 
 /// The number is the one stored.
@@ -35,27 +35,19 @@ impl Form {
         }
     }
 
-    /// Makes an image of `size` bytes. `zeros`, unless it is empty, is that many zero bytes.
+    /// Makes an image of `size` bytes from all parts but its code, which will be `code_len` bytes.
     pub(super) fn join(
         self,
         mut parts: [Rope<'_>; part::COUNT],
+        code_len: u64,
         size: u64,
-        zeros: Vec<u8>,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<Frame> {
         let whole = &mut parts[part::REST];
         match self {
-            Self::Plain if whole.len() == size => Ok(whole.take_all()?.into_owned()),
+            Self::Plain if whole.len() == size => Ok(Frame::whole(whole.take_all()?.into_owned())),
             Self::Plain => Err(Error::damaged("the image is not as long as declared")),
-            Self::Ptx => ptx::expand(&whole.take_all()?, size),
-            Self::Elf if zeros.is_empty() => elf::join(&mut parts, size, || zeroed(size)),
-            Self::Elf => elf::join(&mut parts, size, || Ok(zeros)),
+            Self::Ptx => ptx::expand(&whole.take_all()?, size).map(Frame::whole),
+            Self::Elf => elf::join(&mut parts, code_len, size),
         }
     }
-}
-
-/// `len` zero bytes, whose pages are already mapped.
-pub(super) fn zeroed(len: u64) -> Result<Vec<u8>> {
-    let mut bytes = reserve(len)?;
-    bytes.resize(len as usize, 0);
-    Ok(bytes)
 }

@@ -1,5 +1,6 @@
 //! The block table: what blocks there are, and which of their bytes make up each image.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::block::{Check, Codec};
@@ -14,6 +15,11 @@ pub const MAX_BLOCK_LEN: usize = 32 << 20;
 
 /// The most blocks that must be decoded before a block can be.
 pub const MAX_DEPTH: u8 = 4;
+
+/// An image's extents, its blocks and their references add up to at most so many times its size,
+/// plus the allowance.
+const FOOTPRINT_PER_BYTE: u64 = 32;
+const FOOTPRINT_ALLOWANCE: u64 = 256 << 20;
 
 pub(super) struct Block {
     pub(super) codec: Codec,
@@ -89,6 +95,23 @@ impl Table {
             ));
         }
         Ok(Self { blocks, recipes })
+    }
+
+    /// Refuses a recipe that takes work or memory out of all proportion to its image's `size`.
+    pub(super) fn check_footprint(&self, recipe: &Recipe, size: u64) -> Result<()> {
+        let (mut footprint, mut counted) = (0, BTreeSet::new());
+        for extent in &recipe.extents {
+            footprint += extent.range.len() as u64;
+            let chain =
+                std::iter::successors(Some(extent.block), |&block| self.blocks[block].reference);
+            for block in chain.take_while(|&block| counted.insert(block)) {
+                footprint += self.blocks[block].len as u64 + self.blocks[block].codec.overhead();
+            }
+        }
+        if footprint > FOOTPRINT_PER_BYTE * size + FOOTPRINT_ALLOWANCE {
+            return Err(Error::limit("the image's blocks are too long for its size"));
+        }
+        Ok(())
     }
 
     /// The bytes that [`parse`](Self::parse) reads.

@@ -2,8 +2,9 @@
 //! with its registers renamed, and only the fields that come out wrong are stored.
 //!
 //! [`search`] chooses a [`Step`](step::Step) for each instruction, and [`track`] says what a step
-//! does. [`streams`] stores steps and corrections.
+//! does. [`streams`] and [`modelled`] are the two ways to store steps and corrections.
 
+pub(crate) mod modelled;
 #[cfg(feature = "encode")]
 pub(crate) mod search;
 mod step;

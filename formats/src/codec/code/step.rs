@@ -13,6 +13,14 @@ pub(crate) struct Step {
     pub(crate) model: Model,
 }
 
+impl Step {
+    /// Going on along the current track.
+    pub(crate) const NEXT: Self = Self {
+        switch: false,
+        model: Model::Next,
+    };
+}
+
 /// Where an instruction's model is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Model {

@@ -4,7 +4,7 @@
 //! its word is fetched.
 
 use super::step::{Model, Origin, Step};
-use super::word::{OPERANDS, Registers, Word};
+use super::word::{OPERANDS, Registers, WORD_LEN, Word};
 
 /// A position, and which of the words around it have already served as a model.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -22,20 +22,20 @@ impl Cursor {
     }
 
     /// Bit `n` is set if the word `n + 1` after the cursor is unused.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unused_after(self) -> u32 {
         (!self.used >> (Self::HERE + 1)) as u32
     }
 
     /// Bit `n` is set if the word `n + 1` before the cursor is unused.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unused_before(self) -> u32 {
         (!self.used as u32).reverse_bits()
     }
 
     /// The offset of the `by`-th unused word after or before the cursor, if it is in the window.
-    #[inline]
-    fn offset_aside(self, by: i8) -> Option<i32> {
+    #[inline(always)]
+    pub(crate) fn offset_aside(self, by: i8) -> Option<i32> {
         let mut unused = if by > 0 {
             self.unused_after()
         } else {
@@ -48,14 +48,14 @@ impl Cursor {
     }
 
     /// Marks the word at `offset` as used, and leaves the cursor where it is.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn marked(mut self, offset: i32) -> Self {
         self.used |= 1 << Self::HERE.wrapping_add_signed(offset);
         self
     }
 
     /// Marks the word at `offset` as used, and goes to the first unused word after it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn past(self, offset: i32) -> Self {
         let used = self.marked(offset).used;
         let used = if offset < 0 {
@@ -67,6 +67,16 @@ impl Cursor {
         Self {
             position: self.position.wrapping_add_signed(offset + skipped as i32),
             used: used >> skipped,
+        }
+    }
+
+    /// As `past(0)`, but quicker.
+    #[inline(always)]
+    pub(crate) fn next(self) -> Self {
+        let skipped = (!self.used >> (Self::HERE + 1) | 1 << (Self::HERE - 1)).trailing_zeros() + 1;
+        Self {
+            position: self.position.wrapping_add(skipped),
+            used: (self.used | 1 << Self::HERE) >> skipped,
         }
     }
 
@@ -97,34 +107,49 @@ impl Renaming {
     };
 
     /// The prediction that `model` gives.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(&self, model: Word, registers: Registers) -> Word {
+        self.apply_to_bytes(&model.to_bytes(), registers)
+    }
+
+    /// Quicker for a word in memory, whose bytes need no shifting out.
+    #[inline(always)]
+    pub(crate) fn apply_to_bytes(&self, model: &[u8; WORD_LEN], registers: Registers) -> Word {
         let mut renamed = Word::default();
         for byte in OPERANDS {
-            renamed.set(byte, self.0[usize::from(model.get(byte))]);
+            renamed.set(byte, self.0[usize::from(model[byte])]);
         }
-        let mask = registers.mask();
-        Word([0, 1].map(|half| model.0[half] & !mask.0[half] | renamed.0[half] & mask.0[half]))
+        Word::from_bytes(*model).blend(renamed, registers.mask())
     }
 
     /// Learns from the `operands` that were predicted wrongly: sources first, then the destination.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn learn(&mut self, model: Word, actual: Word, operands: Registers) {
-        let mut left = (operands.0 >> 1 | operands.0 << 3) & Registers::ALL;
-        let pack = |word: Word| u32::from_le_bytes([1, 2, 3, 0].map(|i| word.get(OPERANDS[i])));
-        let (model, actual) = (pack(model), pack(actual));
-        while left != 0 {
-            let shift = 8 * left.trailing_zeros();
-            left &= left - 1;
-            let (from, to) = ((model >> shift) as u8, (actual >> shift) as u8);
-            if from == Self::RZ || to == Self::RZ {
-                continue;
+        if operands.0 & !Registers::DESTINATION != 0 {
+            for operand in [1, 2, 3] {
+                self.learn_if(
+                    operands.0 >> operand & 1 != 0,
+                    model.get(OPERANDS[operand]),
+                    actual.get(OPERANDS[operand]),
+                );
             }
-            // A 64-bit value takes an even register and the next one.
-            let pair = u8::from(((from | to) & 1 == 0) & (from != Self::RZ - 1));
-            self.0[usize::from(from + pair)] = to + pair;
-            self.0[usize::from(from)] = to;
         }
+        self.learn_if(
+            operands.0 & Registers::DESTINATION != 0,
+            model.get(OPERANDS[0]),
+            actual.get(OPERANDS[0]),
+        );
+    }
+
+    /// Has no branch: what is not to be learnt goes to the entry of `RZ`, which is then put right.
+    #[inline(always)]
+    fn learn_if(&mut self, wrong: bool, from: u8, to: u8) {
+        let from = from | u8::from(wrong & (to != Self::RZ)).wrapping_sub(1);
+        // A 64-bit value takes an even register and the next one.
+        let pair = !(from | to) & 1;
+        self.0[usize::from(from | pair)] = to | pair;
+        self.0[usize::from(from)] = to;
+        self.0[usize::from(Self::RZ)] = Self::RZ;
     }
 }
 
@@ -161,7 +186,7 @@ impl Tracks {
     }
 
     /// What a jump by the instruction at `here` is measured from.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn origin(&self, here: u32) -> Origin {
         let position = self.current.cursor.position;
         Origin {
@@ -176,7 +201,7 @@ impl Tracks {
     }
 
     /// Where the other track resumes: as far on as the current code has come since leaving it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn resumed(&self, here: u32) -> Cursor {
         Cursor::at(self.other.cursor.position.wrapping_add(here - self.left_at))
     }
@@ -185,7 +210,7 @@ impl Tracks {
     ///
     /// For a literal, which has no model on a track, and for a step aside that leaves the window,
     /// that is `here`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&mut self, step: Step, here: u32) -> u32 {
         if step.switch {
             self.other.cursor = self.resumed(here);
@@ -196,13 +221,13 @@ impl Tracks {
             Model::Next => (0, false),
             Model::Literal { replaces } => {
                 if replaces {
-                    self.current.cursor = cursor.past(0);
+                    self.current.cursor = cursor.next();
                 }
                 return here;
             }
             Model::Jump(position) => {
                 self.leave(here);
-                self.current.cursor = Cursor::at(position).past(0);
+                self.current.cursor = Cursor::at(position).next();
                 self.current.renaming = Renaming::IDENTITY;
                 return position;
             }

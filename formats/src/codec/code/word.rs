@@ -45,49 +45,56 @@ pub(crate) const RARE_FIELDS: [usize; 6] = [
 pub(crate) struct Word(pub(crate) [u64; 2]);
 
 impl Word {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_bytes(bytes: [u8; WORD_LEN]) -> Self {
         Self::from_bits(u128::from_le_bytes(bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn to_bytes(self) -> [u8; WORD_LEN] {
         self.bits().to_le_bytes()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_bits(bits: u128) -> Self {
         Self([bits as u64, (bits >> 64) as u64])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bits(self) -> u128 {
         u128::from(self.0[0]) | u128::from(self.0[1]) << 64
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn opcode(self) -> usize {
         self.0[0] as usize % OPCODES
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(self, byte: usize) -> u8 {
         (self.0[byte / 8] >> (byte % 8 * 8)) as u8
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, byte: usize, value: u8) {
         self.0[byte / 8] ^= u64::from(self.get(byte) ^ value) << (byte % 8 * 8);
     }
 
+    /// This word, with the bits of `other` where `mask` has ones.
+    #[inline(always)]
+    pub(crate) fn blend(self, other: Self, mask: Self) -> Self {
+        let half = |half: usize| self.0[half] ^ (self.0[half] ^ other.0[half]) & mask.0[half];
+        Self([half(0), half(1)])
+    }
+
     /// Bytes 5 to 7 if B is a register, else bytes 4 to 7, with the sign extended.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn immediate(self, registers: Registers) -> i32 {
         (self.0[0] as i64 >> registers.immediate_shift()) as i32
     }
 
     /// Sets the immediate to as many low bits of `value` as it has.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_immediate(&mut self, registers: Registers, value: i32) {
         let shift = registers.immediate_shift();
         self.0[0] = self.0[0] & !(u64::MAX << shift) | (value as u64) << shift;
@@ -106,24 +113,18 @@ impl Registers {
     pub(crate) const ALL: u8 = Self::DESTINATION | Self::A | Self::B | Self::C;
 
     /// A word with ones in the register fields.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn mask(self) -> Word {
-        const MASKS: [Word; 16] = {
-            let mut masks = [Word([0; 2]); 16];
-            let mut i = 0;
-            while i < masks.len() * OPERANDS.len() {
-                let (set, operand) = (i / OPERANDS.len(), i % OPERANDS.len());
-                if set >> operand & 1 != 0 {
-                    masks[set].0[OPERANDS[operand] / 8] |= 0xff << (OPERANDS[operand] % 8 * 8);
-                }
-                i += 1;
-            }
-            masks
-        };
+        static MASKS: [Word; 16] = masks(&[
+            Some(byte::DESTINATION),
+            Some(byte::A),
+            Some(byte::B),
+            Some(byte::C),
+        ]);
         MASKS[usize::from(self.0 & Self::ALL)]
     }
 
-    #[inline]
+    #[inline(always)]
     fn immediate_shift(self) -> usize {
         8 * if self.0 & Self::B != 0 {
             byte::IMMEDIATE
@@ -131,6 +132,20 @@ impl Registers {
             byte::B
         }
     }
+}
+
+/// For each set of bits, a word with ones in the bytes that `bytes` gives for those bits.
+const fn masks<const SETS: usize>(bytes: &[Option<usize>]) -> [Word; SETS] {
+    let mut masks = [Word([0; 2]); SETS];
+    let mut set = 1;
+    while set < SETS {
+        masks[set] = masks[set & (set - 1)];
+        if let Some(byte) = bytes[set.trailing_zeros() as usize] {
+            masks[set].0[byte / 8] |= 0xff << (byte % 8 * 8);
+        }
+        set += 1;
+    }
+    masks
 }
 
 /// The fields in which a prediction is wrong.
@@ -149,8 +164,34 @@ impl Wrong {
     /// Some bit of [`rare`](Self::rare) is set.
     pub(crate) const RARE: u8 = 1 << 7;
 
+    /// A word with ones in the single bytes that `common` names.
+    #[inline(always)]
+    pub(crate) fn common_mask(common: u8) -> Word {
+        use byte::{A, B, C, DESTINATION, STALL, WAIT};
+        static MASKS: [Word; 128] = masks(&[
+            Some(DESTINATION),
+            Some(A),
+            Some(B),
+            Some(C),
+            None,
+            Some(STALL),
+            Some(WAIT),
+        ]);
+        MASKS[usize::from(common) % MASKS.len()]
+    }
+
+    /// A word with ones in the bytes that `rare` names.
+    #[inline(always)]
+    pub(crate) fn rare_mask(rare: u8) -> Word {
+        static MASKS: [Word; 64] = {
+            let [a, b, c, d, e, f] = RARE_FIELDS;
+            masks(&[Some(a), Some(b), Some(c), Some(d), Some(e), Some(f)])
+        };
+        MASKS[usize::from(rare) % MASKS.len()]
+    }
+
     /// Compares two words of one opcode.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn between(predicted: Word, actual: Word, registers: Registers) -> Self {
         let bytes = nonzero_bytes(predicted.0[0] ^ actual.0[0])
             | nonzero_bytes(predicted.0[1] ^ actual.0[1]) << 8;
@@ -184,14 +225,20 @@ pub(crate) struct History<'a> {
     pub(crate) own: &'a [[u8; WORD_LEN]],
 }
 
-impl History<'_> {
-    #[inline]
-    pub(crate) fn get(&self, position: u32) -> Option<Word> {
+impl<'a> History<'a> {
+    #[inline(always)]
+    pub(crate) fn bytes(&self, position: u32) -> Option<&'a [u8; WORD_LEN]> {
         let position = position as usize;
-        let word = match position.checked_sub(self.reference.len()) {
-            None => self.reference.get(position),
-            Some(index) => self.own.get(index),
-        };
-        word.copied().map(Word::from_bytes)
+        let (words, index) = std::hint::select_unpredictable(
+            position < self.reference.len(),
+            (self.reference, position),
+            (self.own, position.wrapping_sub(self.reference.len())),
+        );
+        words.get(index)
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, position: u32) -> Option<Word> {
+        self.bytes(position).copied().map(Word::from_bytes)
     }
 }

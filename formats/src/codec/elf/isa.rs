@@ -142,9 +142,14 @@ const EARLY_KEPLER: Bundle = Bundle {
 
 /// Gathers a word's `fields` into machine code.
 #[inline(always)]
-fn from_word(word: u128, fields: &[Field]) -> u128 {
-    let moved = |f: &Field| (word >> f.to & !(u128::MAX << f.width)) << f.from;
-    fields.iter().fold(0, |code, field| code | moved(field))
+const fn from_word(word: u128, fields: &[Field]) -> u128 {
+    let (mut code, mut index) = (0, 0);
+    while index < fields.len() {
+        let Field { from, width, to } = fields[index];
+        code |= (word >> to & !(u128::MAX << width)) << from;
+        index += 1;
+    }
+    code
 }
 
 /// Spreads machine code's `fields` over a word.
@@ -153,6 +158,47 @@ fn from_word(word: u128, fields: &[Field]) -> u128 {
 fn to_word(code: u128, fields: &[Field]) -> u128 {
     let moved = |f: &Field| (code >> f.from & !(u128::MAX << f.width)) << f.to;
     fields.iter().fold(0, |word, field| word | moved(field))
+}
+
+/// A section's word, with its stall taken back from the next word, which explains it better.
+#[inline(always)]
+fn with_own_stall(words: &[[u8; WORD_LEN]], index: usize) -> u128 {
+    let mut word = Word::from_bytes(words[index]);
+    word.set(
+        byte::STALL,
+        words.get(index + 1).unwrap_or(&words[0])[byte::STALL],
+    );
+    word.bits()
+}
+
+/// Does what [`from_word`] would, with a table for each byte that moves.
+fn write_volta(words: &[[u8; WORD_LEN]], code: &mut [[u8; WORD_LEN]]) {
+    const LAST_QUARTER: usize = 12;
+    const fn moved(byte: usize) -> [u32; 256] {
+        let (mut table, mut value) = ([0; 256], 0);
+        while value < table.len() {
+            table[value] =
+                (from_word((value as u128) << (8 * byte), &VOLTA) >> (8 * LAST_QUARTER)) as u32;
+            value += 1;
+        }
+        table
+    }
+    static MOVED: [[u32; 256]; 3] = [moved(byte::STALL), moved(byte::BARRIERS), moved(byte::WAIT)];
+
+    let write = |code: &mut [u8; WORD_LEN], word: &[u8; WORD_LEN], next: &[u8; WORD_LEN]| {
+        let last_quarter = u32::from(word[LAST_QUARTER])
+            | MOVED[0][usize::from(next[byte::STALL])]
+            | MOVED[1][usize::from(word[byte::BARRIERS])]
+            | MOVED[2][usize::from(word[byte::WAIT])];
+        *code = *word;
+        code[LAST_QUARTER..].copy_from_slice(&last_quarter.to_le_bytes());
+    };
+    if let (Some((last_code, code)), Some(last)) = (code.split_last_mut(), words.last()) {
+        for ((code, word), next) in code.iter_mut().zip(words).zip(&words[1..]) {
+            write(code, word, next);
+        }
+        write(last_code, last, &words[0]);
+    }
 }
 
 impl Bundle {
@@ -168,11 +214,11 @@ impl Bundle {
             .as_chunks_mut()
             .0
             .chunks_exact_mut(self.controls() + self.instructions);
-        for (bundle, words) in bundles.zip(words.chunks_exact(self.instructions)) {
+        for (bundle, first) in bundles.zip((0..).step_by(self.instructions)) {
             let mut control =
-                from_word(u128::from_le_bytes(words[0]), self.spare) as u64 ^ self.mark;
-            for (index, &word) in words.iter().enumerate() {
-                let word = u128::from_le_bytes(word);
+                from_word(u128::from_le_bytes(words[first]), self.spare) as u64 ^ self.mark;
+            for index in 0..self.instructions {
+                let word = with_own_stall(words, first + index);
                 control |= (from_word(word, self.control) as u64) << (index * self.control_stride);
                 bundle[self.controls() + index] =
                     (from_word(word, self.fields) as u64).to_le_bytes();
@@ -231,11 +277,7 @@ impl Isa {
     pub(super) fn write_code(self, words: &[u8], code: &mut [u8]) {
         let words = words.as_chunks().0;
         match self {
-            Self::Volta => {
-                for (code, &word) in code.as_chunks_mut().0.iter_mut().zip(words) {
-                    *code = from_word(Word::from_bytes(word).bits(), &VOLTA).to_le_bytes();
-                }
-            }
+            Self::Volta => write_volta(words, code.as_chunks_mut().0),
             Self::Maxwell => MAXWELL.write_code(words, code),
             Self::Kepler => KEPLER.write_code(words, code),
             Self::EarlyKepler => EARLY_KEPLER.write_code(words, code),
@@ -259,6 +301,7 @@ impl Isa {
 
     /// Appends the words of `code`, which is whole bundles.
     pub(super) fn push_words(self, code: &[u8], words: &mut Vec<u8>) {
+        let start = words.len();
         match self {
             Self::Volta => {
                 for &instruction in code.as_chunks().0 {
@@ -269,6 +312,11 @@ impl Isa {
             Self::Kepler => KEPLER.push_words(code, words),
             Self::EarlyKepler => EARLY_KEPLER.push_words(code, words),
             Self::Fermi => FERMI.push_words(code, words),
+        }
+        let words = words[start..].as_chunks_mut::<WORD_LEN>().0;
+        let mut stall = words.last().map_or(0, |word| word[byte::STALL]);
+        for word in words {
+            std::mem::swap(&mut word[byte::STALL], &mut stall);
         }
     }
 

@@ -6,8 +6,8 @@ use super::info::Attributes;
 use super::records::{self, Headers, Layout, Names, Rule, section};
 use super::{Isa, MAX_GROWTH, Treatment, column, part};
 use crate::bytes::Cursor;
-use crate::codec::add_difference;
 use crate::codec::rope::Rope;
+use crate::codec::{add_difference, zeroed};
 use crate::{Error, Result};
 
 type Columns<'a> = [Cursor<'a>];
@@ -16,13 +16,40 @@ fn damaged(what: &str) -> Error {
     Error::damaged(format!("the ELF file cannot be put together: {what}"))
 }
 
-/// Rebuilds a file of `size` bytes. `zeros` gives a buffer of that many zero bytes.
-pub(crate) fn join(
-    parts: &mut [Rope<'_>; part::COUNT],
-    size: u64,
-    zeros: impl FnOnce() -> Result<Vec<u8>>,
-) -> Result<Vec<u8>> {
-    if size / MAX_GROWTH > parts.iter().map(Rope::len).sum() {
+/// A file that lacks only its machine code, which takes longest to decode.
+pub(crate) struct Frame {
+    file: Vec<u8>,
+    isa: Isa,
+    code: Vec<Range<usize>>,
+}
+
+impl Frame {
+    /// A file that has no code to come.
+    pub(crate) fn whole(file: Vec<u8>) -> Self {
+        Self {
+            file,
+            isa: Isa::default(),
+            code: Vec::new(),
+        }
+    }
+
+    /// Fills in the part [`part::CODE`].
+    pub(crate) fn finish(mut self, mut words: Rope<'_>) -> Result<Vec<u8>> {
+        for place in self.code {
+            let len = self
+                .isa
+                .words_len(place.len() as u64)
+                .ok_or_else(|| damaged("code ends within an instruction"))?;
+            self.isa
+                .write_code(&words.take(len)?, &mut self.file[place]);
+        }
+        Ok(self.file)
+    }
+}
+
+/// Rebuilds a file of `size` bytes from all parts but its code, which will be `code_len` bytes.
+pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], code_len: u64, size: u64) -> Result<Frame> {
+    if size / MAX_GROWTH > code_len + parts.iter().map(Rope::len).sum::<u64>() {
         return Err(damaged("its parts are too short for its size"));
     }
     let tables = parts[part::TABLES].take_all()?;
@@ -35,7 +62,7 @@ pub(crate) fn join(
             "a column of the ELF file's tables",
         ));
     }
-    let mut file = zeros()?;
+    let mut file = zeroed(size)?;
 
     let outline = &mut columns[column::OUTLINE];
     let isa = *Isa::ALL
@@ -76,7 +103,7 @@ pub(crate) fn join(
     };
     let (section_names, symbol_names) = (strings(section_names)?, strings(symbol_names)?);
 
-    let mut attributes = Attributes::new();
+    let (mut attributes, mut code) = (Attributes::new(), Vec::new());
     for (treatment, header) in sections() {
         let layout = match treatment {
             Treatment::Symbols => &records::SYMBOL,
@@ -88,11 +115,7 @@ pub(crate) fn join(
                 continue;
             }
             Treatment::Code => {
-                let place = place_of(&file, header)?;
-                let len = isa
-                    .words_len(place.len() as u64)
-                    .ok_or_else(|| damaged("code ends within an instruction"))?;
-                isa.write_code(&parts[part::CODE].take(len)?, &mut file[place]);
+                code.push(place_of(&file, header)?);
                 continue;
             }
             _ => continue,
@@ -113,7 +136,7 @@ pub(crate) fn join(
         section::NAME.set(header, name(&mut names, name_column.varint()?)?);
     }
     file[headers_place].copy_from_slice(headers.as_flattened());
-    Ok(file)
+    Ok(Frame { file, isa, code })
 }
 
 fn within(file: &[u8], offset: u64, len: u64) -> Result<Range<usize>> {

@@ -11,7 +11,7 @@ mod records;
 mod split;
 
 pub(crate) use isa::Isa;
-pub(crate) use join::join;
+pub(crate) use join::{Frame, join};
 #[cfg(feature = "encode")]
 pub(crate) use split::{Piece, Split, split};
 

@@ -21,7 +21,7 @@ const BUDGET_IN_IMAGES: usize = 4;
 const MIN_BUDGET: usize = 64 << 20;
 
 /// Functions are listed only for an image with more code, which may have to be cut between them.
-const MIN_CODE_TO_LIST: usize = 1 << 20;
+const MIN_CODE_TO_LIST: usize = 512 << 10;
 
 /// What the layout needs to know of an image.
 pub(super) struct Survey {
@@ -102,7 +102,7 @@ impl<'a> Images<'a> {
         Ok(bytes)
     }
 
-    fn parts(&self, image: usize) -> Result<Arc<Split>> {
+    pub(super) fn parts(&self, image: usize) -> Result<Arc<Split>> {
         let split = self.cache.get(image, || {
             let split = take_apart(self.surveys[image].form, self.read(image)?);
             split.ok_or_else(|| Error::damaged("an image no longer comes apart"))
@@ -156,11 +156,13 @@ impl Survey {
             Form::Elf
         };
         let joins = |split: &Split| {
-            let parts = split.parts.each_ref().map(|part| Rope::new(vec![part]));
+            let mut parts = split.parts.each_ref().map(|part| Rope::new(vec![part]));
+            let code = std::mem::take(&mut parts[part::CODE]);
+            let joined = form
+                .join(parts, code.len(), image.len() as u64)
+                .and_then(|frame| frame.finish(code));
             split.parts.iter().map(Vec::len).sum::<usize>() / MAX_GROWTH <= image.len()
-                && form
-                    .join(parts, image.len() as u64, Vec::new())
-                    .is_ok_and(|joined| joined == image)
+                && joined.is_ok_and(|joined| joined == image)
         };
         let Some(split) = take_apart(form, image.into()).filter(joins) else {
             return Self::plain(image.len());

@@ -7,18 +7,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Settings;
+use super::cuts;
 use super::images::{Images, Segment, Survey};
 use crate::codec::elf::{Isa, part};
 use crate::pack::Catalog;
 use crate::store::CACHE_LIMIT;
 use crate::store::table::{Extent, MAX_BLOCK_LEN, Recipe};
-use crate::{Digest, ImageKind, Target};
+use crate::{Digest, ImageKind, Result, Target};
 
 /// The parts that share a block.
 const DATA_PARTS: std::ops::Range<usize> = part::STRINGS..part::COUNT;
 
-/// A group of several modules is at most this long, so that all of it fits the decoder's cache.
-const MAX_GROUP_LEN: usize = CACHE_LIMIT * 3 / 4;
+/// A group of several modules takes at most this much of the decoder's cache, so all of it fits.
+const MAX_GROUP_WEIGHT: usize = CACHE_LIMIT * 3 / 4;
 
 /// The length of a block of constants.
 const POOL_LEN: usize = 4 << 20;
@@ -62,7 +63,7 @@ struct Planner<'a> {
     group: usize,
 }
 
-pub(super) fn plan(catalog: &Catalog, images: &Images<'_>, settings: &Settings) -> Plan {
+pub(super) fn plan(catalog: &Catalog, images: &Images<'_>, settings: &Settings) -> Result<Plan> {
     let recipe = |survey: &Survey| Recipe {
         form: survey.form,
         extents: Vec::new(),
@@ -76,8 +77,17 @@ pub(super) fn plan(catalog: &Catalog, images: &Images<'_>, settings: &Settings) 
         settings,
         group: 0,
     };
-    for group in groups(catalog, images, settings.shared_len) {
-        planner.place_group(&group);
+    for (is_ptx, shared_len) in [
+        (false, settings.shared_len),
+        (true, settings.shared_ptx_len),
+    ] {
+        let belongs = |image: usize| {
+            images.originals[image] == image
+                && (catalog.images[image].kind == ImageKind::PTX) == is_ptx
+        };
+        for group in groups(catalog, &images.surveys, belongs, shared_len) {
+            planner.place_group(&group, images)?;
+        }
     }
     planner.place_constants();
 
@@ -88,7 +98,7 @@ pub(super) fn plan(catalog: &Catalog, images: &Images<'_>, settings: &Settings) 
             .extents
             .sort_by_key(|extent| extent.part);
     }
-    plan
+    Ok(plan)
 }
 
 /// The lengths of the code and of the other parts in each lane of a group.
@@ -110,22 +120,27 @@ impl<'a> Load<'a> {
     fn fits(&self, lane_len: usize) -> bool {
         /// Bounds the time that the choice of references takes, and that copying a load does.
         const MAX_LANES: usize = 64;
-        let lens = self.0.values().flatten();
+        /// What a decoded block may hold beyond its bytes: a model, or the rest of a huge page.
+        const EXTRA: usize = 2 << 20;
+        let weight = |&[code, data]: &[usize; 2]| {
+            code + code / 8 + code.min(1) * EXTRA + data + data.min(EXTRA)
+        };
         self.0.len() <= MAX_LANES
-            && lens.clone().all(|&len| len <= lane_len)
-            && lens.sum::<usize>() <= MAX_GROUP_LEN
+            && self.0.values().flatten().all(|&len| len <= lane_len)
+            && self.0.values().map(weight).sum::<usize>() <= MAX_GROUP_WEIGHT
     }
 }
 
-fn groups<'a>(catalog: &'a Catalog, images: &Images<'_>, shared_len: usize) -> Vec<Group<'a>> {
+fn groups<'a>(
+    catalog: &'a Catalog,
+    surveys: &[Survey],
+    belongs: impl Fn(usize) -> bool,
+    shared_len: usize,
+) -> Vec<Group<'a>> {
     let (mut groups, mut open, mut load) = (Vec::new(), Group::new(), Load::default());
     for entry in &catalog.modules {
         let (mut module, mut alike) = (Group::new(), BTreeMap::new());
-        for image in entry
-            .images
-            .clone()
-            .filter(|&image| images.originals[image] == image)
-        {
+        for image in entry.images.clone().filter(|&image| belongs(image)) {
             let info = &catalog.images[image];
             let count = alike
                 .entry((info.kind, &info.target, info.link_input))
@@ -136,8 +151,8 @@ fn groups<'a>(catalog: &'a Catalog, images: &Images<'_>, shared_len: usize) -> V
             );
             *count += 1;
         }
-        let alone = Load::default().with(&module, &images.surveys);
-        let together = load.clone().with(&module, &images.surveys);
+        let alone = Load::default().with(&module, surveys);
+        let together = load.clone().with(&module, surveys);
         if together.fits(shared_len) {
             load = together;
         } else if alone.fits(shared_len / 2) {
@@ -157,16 +172,13 @@ fn groups<'a>(catalog: &'a Catalog, images: &Images<'_>, shared_len: usize) -> V
 }
 
 impl Planner<'_> {
-    fn place_group(&mut self, group: &Group<'_>) {
-        let images = group.values().flatten().map(|&image| &self.surveys[image]);
-        let cuts = images
-            .max_by_key(|survey| survey.lens[part::CODE])
-            .map(|leader| Cuts::of(leader, self.settings.code_len));
+    fn place_group(&mut self, group: &Group<'_>, images: &Images<'_>) -> Result<()> {
+        let members = group.values().flatten().copied().collect();
+        let cuts = cuts::of(members, images, &self.settings.code_len)?;
         for lane in group.values() {
             let mut open = BTreeMap::new();
             for &image in lane {
-                let survey = &self.surveys[image];
-                for (piece, range) in cuts.iter().flat_map(|cuts| cuts.apply(survey)) {
+                for (piece, range) in cuts[&image].iter().cloned() {
                     let family = Family {
                         group: self.group,
                         is_code: true,
@@ -215,6 +227,7 @@ impl Planner<'_> {
             }
         }
         self.group += 1;
+        Ok(())
     }
 
     /// Stores each large section of constants once, however many images have it.
@@ -305,51 +318,5 @@ impl Planner<'_> {
             block.len += len;
             segment.range.start += len;
         }
-    }
-}
-
-/// Where a large module's code is cut. A function goes to the same piece for every target, so that
-/// each block finds its functions in its reference.
-struct Cuts {
-    code_len: usize,
-    pieces: usize,
-    by_name: HashMap<u64, usize>,
-}
-
-impl Cuts {
-    fn of(leader: &Survey, code_len: usize) -> Self {
-        let pieces = leader.lens[part::CODE].div_ceil(code_len.max(1));
-        let mut cuts = Self {
-            code_len,
-            pieces,
-            by_name: HashMap::new(),
-        };
-        let functions = leader.functions.iter();
-        cuts.by_name = functions
-            .map(|f| (f.name, cuts.by_place(f.range.start, leader)))
-            .collect();
-        cuts
-    }
-
-    fn by_place(&self, offset: usize, survey: &Survey) -> usize {
-        (offset as u64 * self.pieces as u64 / survey.lens[part::CODE] as u64) as usize
-    }
-
-    /// The image's code in order, each range with its piece.
-    fn apply(&self, survey: &Survey) -> Vec<(usize, std::ops::Range<usize>)> {
-        if survey.functions.is_empty() || survey.lens[part::CODE] <= self.code_len / 2 {
-            return vec![(0, 0..survey.lens[part::CODE])];
-        }
-        let piece = |name, start| {
-            self.by_name
-                .get(name)
-                .copied()
-                .unwrap_or_else(|| self.by_place(start, survey))
-        };
-        survey
-            .functions
-            .iter()
-            .map(|f| (piece(&f.name, f.range.start), f.range.clone()))
-            .collect()
     }
 }

@@ -4,15 +4,18 @@
 //! [measure](images) their parts, which are then [laid out](layout) in blocks; to choose the
 //! blocks' [references]; and to [write] the blocks. No step depends on the number of threads.
 
+mod cuts;
 mod images;
 mod layout;
 mod references;
+mod sample;
 mod write;
 
 use std::io::Write;
+use std::ops::RangeInclusive;
 
 use self::images::Images;
-use super::table::Table;
+use super::table::{MAX_DEPTH, Table};
 use super::{Level, Source};
 use crate::Result;
 use crate::pack::Catalog;
@@ -26,42 +29,74 @@ pub fn encode(
 ) -> Result<Vec<u8>> {
     let settings = Settings::of(level);
     let images = Images::survey(catalog, source, level)?;
-    let mut plan = layout::plan(catalog, &images, &settings);
-    references::choose(&mut plan, &images, settings.depth)?;
+    let mut plan = layout::plan(catalog, &images, &settings)?;
+    references::choose(&mut plan, &images, &settings)?;
     let blocks = write::blocks(&plan.blocks, &images, level, out)?;
-    Ok(Table {
+    let table = Table {
         blocks,
         recipes: plan.recipes,
+    };
+    for (recipe, image) in table.recipes.iter().zip(&catalog.images) {
+        table.check_footprint(recipe, image.size)?;
     }
-    .to_bytes())
+    Ok(table.to_bytes())
 }
 
 /// What a level trades: longer blocks and more references pack better, and load slower.
 struct Settings {
     /// Modules share a target's block of code, and its block of other parts, up to this length.
     shared_len: usize,
-    /// An image with more code has it in several blocks of about this length.
-    code_len: usize,
-    /// Likewise for its other parts.
+    /// Likewise for PTX, which takes far longer to compile than to decode.
+    shared_ptx_len: usize,
+    /// An image with much code has it in several blocks, of about these lengths.
+    code_len: RangeInclusive<usize>,
+    /// The longest block for its other parts.
     data_len: usize,
     /// The most references in a row.
     depth: u8,
+    /// Likewise among images without words, such as AMD's, whose blocks are quick to decode.
+    depth_without_code: u8,
+    /// The share of a block of code, in percent, that a reference has to promise.
+    min_code_saving: u64,
 }
 
 impl Settings {
     fn of(level: Level) -> Self {
         const MIB: usize = 1 << 20;
-        let (shared_len, code_len, data_len, depth) = match level {
-            Level::None => (0, 0, 16 * MIB, 0),
-            Level::Fast => (2 * MIB, 0, 4 * MIB, 0),
-            Level::Default => (4 * MIB, 4 * MIB, 8 * MIB, 1),
-            Level::Max => (8 * MIB, 8 * MIB, 16 * MIB, 2),
+        let fast = Self {
+            shared_len: 2 * MIB,
+            shared_ptx_len: 2 * MIB,
+            code_len: MIB..=4 * MIB,
+            data_len: 4 * MIB,
+            depth: 0,
+            depth_without_code: 0,
+            min_code_saving: 0,
         };
-        Self {
-            shared_len,
-            code_len,
-            data_len,
-            depth,
+        match level {
+            Level::None => Self {
+                shared_len: 0,
+                shared_ptx_len: 0,
+                ..fast
+            },
+            Level::Fast => fast,
+            Level::Default => Self {
+                shared_len: 4 * MIB,
+                shared_ptx_len: 16 * MIB,
+                code_len: MIB..=8 * MIB,
+                data_len: 8 * MIB,
+                depth: 1,
+                depth_without_code: 2,
+                min_code_saving: 25,
+            },
+            Level::Max => Self {
+                shared_len: 8 * MIB,
+                shared_ptx_len: 16 * MIB,
+                code_len: 4 * MIB..=8 * MIB,
+                data_len: 16 * MIB,
+                depth: 2,
+                depth_without_code: MAX_DEPTH,
+                min_code_saving: 8,
+            },
         }
     }
 }

@@ -4,71 +4,115 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
+use super::Settings;
 use super::images::Images;
 use super::layout::{Family, Plan, PlannedBlock};
-use crate::Result;
-use crate::codec::code::search::{MULTIPLIER, SHAPE, UNSCHEDULED, hash};
-use crate::codec::code::word::{OPCODES, Word};
+use super::sample::{self, missing};
+use crate::{Digest, Result};
 
 /// Blocks are compared in sets of at most this many, since the choice takes the fourth power.
 const MAX_FAMILY: usize = 32;
 
-/// A block is sampled at about one place in this many bytes.
-const SAMPLE_EVERY: u64 = 128;
-
 /// A reference slows loading, so it has to promise this share of the block, in percent.
 const MIN_SAVING: u64 = 4;
 
-/// Sets the references, at most `depth` in a row, and moves them before the blocks that use them.
-pub(super) fn choose(plan: &mut Plan, images: &Images<'_>, depth: u8) -> Result<()> {
-    if depth == 0 {
+/// A reference is at most twice as long as its block, plus this.
+const LEN_ALLOWANCE: usize = 1 << 20;
+
+/// What becomes of a block.
+#[derive(Clone, Copy)]
+enum Fate {
+    /// It is stored, after all blocks of its group that have a lesser depth.
+    Depth(u8),
+    /// An earlier block has the same bytes, as is usual for the code of sm_86 and sm_89.
+    SameAs(usize),
+}
+
+/// What blocks are compared by.
+struct Sample {
+    len: usize,
+    digest: Digest,
+    hashes: Vec<u32>,
+}
+
+/// Drops repeated blocks, sets the references, and moves them before the blocks that use them.
+pub(super) fn choose(plan: &mut Plan, images: &Images<'_>, settings: &Settings) -> Result<()> {
+    if settings.depth == 0 {
         return Ok(());
     }
-    let mut depths = Vec::new();
+    let mut fates = Vec::new();
     for group in plan
         .blocks
         .chunk_by_mut(|a, b| a.family.group == b.family.group)
     {
-        let first = depths.len();
-        depths.resize(first + group.len(), 0);
-        let mut families: BTreeMap<Family, Vec<usize>> = BTreeMap::new();
-        for (index, block) in group.iter().enumerate() {
-            families.entry(block.family).or_default().push(index);
-        }
-        if families.len() == group.len() {
+        let first = fates.len();
+        fates.resize(first + group.len(), Fate::Depth(0));
+        if group.len() == 1 {
             continue;
         }
-        let samples: Vec<Vec<u32>> = group
+        let samples: Vec<Sample> = group
             .par_iter()
-            .map(|block| sample(block, images))
+            .map(|block| Sample::of(block, images))
             .collect::<Result<_>>()?;
+        let mut families: BTreeMap<Family, Vec<usize>> = BTreeMap::new();
+        let has_code = group.iter().any(|block| block.isa.is_some());
+        let depth = if has_code {
+            settings.depth
+        } else {
+            settings.depth_without_code
+        };
+        let mut originals = BTreeMap::new();
+        for (index, block) in group.iter().enumerate() {
+            match *originals.entry(samples[index].digest).or_insert(index) {
+                original if original != index => {
+                    fates[first + index] = Fate::SameAs(first + original)
+                }
+                _ => families.entry(block.family).or_default().push(index),
+            }
+        }
         for members in families
             .values()
             .flat_map(|family| family.chunks(MAX_FAMILY))
         {
-            let costs = Costs::of(members.iter().map(|&member| &samples[member][..]).collect());
+            let is_code = group[members[0]].isa.is_some();
+            let min_saving = if is_code {
+                settings.min_code_saving
+            } else {
+                MIN_SAVING
+            };
+            let costs = Costs::of(
+                members.iter().map(|&member| &samples[member]).collect(),
+                min_saving,
+            );
             let levels = costs.best_levels(depth);
             for (index, &member) in members.iter().enumerate() {
                 group[member].reference = costs
                     .best(index, &levels)
                     .1
                     .map(|chosen| first + members[chosen]);
-                depths[first + member] = levels[index];
+                fates[first + member] = Fate::Depth(levels[index]);
             }
         }
     }
-    reorder(plan, &depths);
+    reorder(plan, &fates);
     Ok(())
 }
 
 /// Sorts each group's blocks by depth. Within a depth they stay by lane, which keeps the images
 /// that are needed at one time few.
-fn reorder(plan: &mut Plan, depths: &[u8]) {
+fn reorder(plan: &mut Plan, fates: &[Fate]) {
     let mut blocks: Vec<(usize, PlannedBlock)> = plan.blocks.drain(..).enumerate().collect();
-    blocks.sort_by_key(|(index, block)| (block.family.group, depths[*index]));
+    blocks.sort_by_key(|(index, block)| match fates[*index] {
+        Fate::Depth(depth) => (block.family.group, depth),
+        Fate::SameAs(_) => (block.family.group, u8::MAX),
+    });
     let mut moved_to = vec![0; blocks.len()];
-    for (new, (old, mut block)) in blocks.into_iter().enumerate() {
-        moved_to[old] = new;
+    for (old, mut block) in blocks {
+        if let Fate::SameAs(original) = fates[old] {
+            moved_to[old] = moved_to[original];
+            continue;
+        }
+        moved_to[old] = plan.blocks.len();
         block.reference = block.reference.map(|reference| moved_to[reference]);
         plan.blocks.push(block);
     }
@@ -81,56 +125,20 @@ fn reorder(plan: &mut Plan, depths: &[u8]) {
     }
 }
 
-/// Hashes of short stretches of a block, sorted. Which are taken depends on the hash alone, so a
-/// stretch that two blocks have is in both samples or in neither.
-fn sample(block: &PlannedBlock, images: &Images<'_>) -> Result<Vec<u32>> {
-    /// How many words are hashed together, and which of their bits.
-    const OF_CODE: [(usize, u128); 4] = [
-        (1, UNSCHEDULED),
-        (2, u128::MAX),
-        (4, SHAPE),
-        (6, OPCODES as u128 - 1),
-    ];
-    const OF_DATA: usize = 12;
-
-    let bytes = images.gather(&block.segments)?;
-    let mut sample = Vec::new();
-    let mut consider = |key: u64, one_in: u64| {
-        let key = (key ^ key >> 32).wrapping_mul(MULTIPLIER);
-        if key < u64::MAX / one_in {
-            sample.push((key >> 24) as u32);
-        }
-    };
-    if block.isa.is_some() {
-        for (len, mask) in OF_CODE {
-            let hashes: Vec<u64> = bytes
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&word| hash(Word::from_bytes(word), mask))
-                .collect();
-            for window in hashes.windows(len) {
-                consider(
-                    window
-                        .iter()
-                        .fold(0, |key: u64, hash| key.rotate_left(7) ^ hash),
-                    SAMPLE_EVERY / 4,
-                );
-            }
-        }
-    } else {
-        let mut window = 0u128;
-        for &byte in &bytes {
-            window = window << 8 | u128::from(byte);
-            consider(
-                hash(Word::from_bits(window), (1 << (8 * OF_DATA)) - 1),
-                SAMPLE_EVERY / 4,
-            );
-        }
+impl Sample {
+    fn of(block: &PlannedBlock, images: &Images<'_>) -> Result<Self> {
+        let bytes = images.gather(&block.segments)?;
+        let hashes = if block.isa.is_some() {
+            sample::of_code(&bytes)
+        } else {
+            sample::of_data(&bytes)
+        };
+        Ok(Self {
+            len: bytes.len(),
+            digest: Digest::of(&bytes),
+            hashes,
+        })
     }
-    sample.sort_unstable();
-    sample.dedup();
-    Ok(sample)
 }
 
 /// What each block of a family is expected to cost with each as its reference, and with none.
@@ -140,16 +148,21 @@ struct Costs {
 }
 
 impl Costs {
-    fn of(samples: Vec<&[u32]>) -> Self {
-        let row = |own: &&[u32]| {
-            let cost = |other: &&[u32]| 100 * missing(own, other) + MIN_SAVING * own.len() as u64;
+    fn of(samples: Vec<&Sample>, min_saving: u64) -> Self {
+        let row = |own: &&Sample| {
+            let cost = |other: &&Sample| match other.len <= 2 * own.len + LEN_ALLOWANCE {
+                true => {
+                    100 * missing(&own.hashes, &other.hashes) + min_saving * own.hashes.len() as u64
+                }
+                false => u64::MAX,
+            };
             samples.iter().map(cost).collect()
         };
         Self {
             with: samples.par_iter().map(row).collect(),
             alone: samples
                 .iter()
-                .map(|sample| 100 * sample.len() as u64)
+                .map(|sample| 100 * sample.hashes.len() as u64)
                 .collect(),
         }
     }
@@ -191,14 +204,4 @@ impl Costs {
             }
         }
     }
-}
-
-/// How many of `own` are not in `other`. Both are sorted.
-fn missing(own: &[u32], other: &[u32]) -> u64 {
-    let (mut a, mut b, mut common) = (0, 0, 0);
-    while let (Some(x), Some(y)) = (own.get(a), other.get(b)) {
-        common += usize::from(x == y);
-        (a, b) = (a + usize::from(x <= y), b + usize::from(y <= x));
-    }
-    (own.len() - common) as u64
 }

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use super::images::Images;
 use super::layout::PlannedBlock;
-use crate::codec::code::streams;
-use crate::codec::zstd;
+use crate::codec::code::{modelled, streams};
+use crate::codec::{Buffer, Decoded, Learnt, zstd};
 use crate::store::Level;
-use crate::store::block::{self, Check, Codec, Decoded};
+use crate::store::block::{self, Check, Codec};
+use crate::store::cache::lock;
 use crate::store::table::Block;
 use crate::{Error, Result};
 
@@ -25,6 +26,33 @@ struct Encoded {
     codec: Codec,
     stored: Vec<u8>,
     check: Check,
+}
+
+/// A block to encode. Its model starts from what its reference's has learnt.
+struct Task {
+    index: usize,
+    inheritance: Option<mpsc::Receiver<Arc<Option<Learnt>>>>,
+    heirs: Vec<mpsc::Sender<Arc<Option<Learnt>>>>,
+}
+
+fn tasks(plan: &[PlannedBlock], level: Level) -> Vec<Task> {
+    let mut tasks: Vec<Task> = Vec::new();
+    for (index, block) in plan.iter().enumerate() {
+        let inheritance = block
+            .reference
+            .filter(|_| level == Level::Max && block.isa.is_some())
+            .map(|reference| {
+                let (sender, receiver) = mpsc::channel();
+                tasks[reference].heirs.push(sender);
+                receiver
+            });
+        tasks.push(Task {
+            index,
+            inheritance,
+            heirs: Vec::new(),
+        });
+    }
+    tasks
 }
 
 struct Encoder<'a> {
@@ -45,20 +73,26 @@ pub(super) fn blocks(
         images,
         level,
     };
-    let (next, stop) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let (tasks, stop) = (
+        Mutex::new(tasks(plan, level).into_iter()),
+        AtomicBool::new(false),
+    );
+    let next = || {
+        lock(&tasks)
+            .next()
+            .filter(|_| !stop.load(Ordering::Relaxed))
+    };
     let threads = rayon::current_num_threads().min(plan.len());
     thread::scope(|scope| {
-        // Blocks are begun in order, which a rayon iterator would not promise.
+        // Blocks are begun in order, so none waits for a reference that no thread has taken up.
         let (sender, receiver) = mpsc::sync_channel(threads);
         for _ in 0..threads {
-            let (sender, encoder, next, stop) = (sender.clone(), &encoder, &next, &stop);
+            let (sender, encoder) = (sender.clone(), &encoder);
             thread::Builder::new().spawn_scoped(scope, move || {
-                while !stop.load(Ordering::Relaxed) {
-                    let index = next.fetch_add(1, Ordering::Relaxed);
-                    if index >= plan.len() || sender.send((index, encoder.encode(index))).is_err() {
-                        break;
-                    }
-                }
+                // A task outlives its result, so that its own error arrives before its heirs'.
+                while let Some(task) = next()
+                    && sender.send((task.index, encoder.encode(&task))).is_ok()
+                {}
             })?;
         }
         drop(sender);
@@ -107,22 +141,27 @@ impl Encoder<'_> {
         Ok(blocks)
     }
 
-    fn encode(&self, index: usize) -> Result<Encoded> {
-        let planned = &self.plan[index];
+    fn encode(&self, task: &Task) -> Result<Encoded> {
+        let (index, planned) = (task.index, &self.plan[task.index]);
         let bytes = self.images.gather(&planned.segments)?;
         let mut reference = Decoded::default();
         if let Some(index) = planned.reference {
-            reference.bytes = self.images.gather(&self.plan[index].segments)?;
+            reference.bytes = Buffer::Heap(self.images.gather(&self.plan[index].segments)?);
         }
-        let (codec, stored) = self.compress(planned, &bytes, &reference)?;
+        let (codec, stored) = self.compress(task, &bytes, &mut reference)?;
 
         let reference = Arc::new(reference);
         let decoded = block::decode(codec, &stored, bytes.len(), &|| Ok(Arc::clone(&reference)));
-        if !decoded.is_ok_and(|decoded| decoded.bytes == bytes) {
-            return Err(Error::damaged(format!(
+        let decoded = decoded.ok().filter(|decoded| *decoded.bytes == *bytes).ok_or_else(|| {
+            Error::damaged(format!(
                 "block {index} does not decode to what was encoded, which is a fault in kernpack: \
                  please report it, and pack at level `fast` meanwhile"
-            )));
+            ))
+        })?;
+        let learnt = Arc::new(decoded.learnt);
+        for heir in &task.heirs {
+            // An heir is gone only if packing has failed.
+            _ = heir.send(Arc::clone(&learnt));
         }
         Ok(Encoded {
             codec,
@@ -133,11 +172,12 @@ impl Encoder<'_> {
 
     fn compress(
         &self,
-        planned: &PlannedBlock,
+        task: &Task,
         bytes: &[u8],
-        reference: &Decoded,
+        reference: &mut Decoded,
     ) -> Result<(Codec, Vec<u8>)> {
-        let with_zstd = |level| {
+        let planned = &self.plan[task.index];
+        let with_zstd = |level, reference: &Decoded| {
             let mut rest = bytes;
             let parts = planned.segments.chunk_by(|a, b| a.part == b.part);
             let lens =
@@ -149,20 +189,40 @@ impl Encoder<'_> {
         };
         let mut best = match (self.level, planned.isa) {
             (Level::None, _) => return Ok((Codec::Stored, bytes.to_vec())),
-            (Level::Fast, _) => with_zstd(FAST)?,
-            (_, None) => with_zstd(zstd::STRONG)?,
-            (_, Some(isa)) => (
+            (Level::Fast, _) => with_zstd(FAST, reference)?,
+            (_, None) => with_zstd(zstd::STRONG, reference)?,
+            (Level::Default, Some(isa)) => (
                 Codec::CodeStreams,
                 streams::encode(bytes, &reference.bytes, isa)?,
             ),
+            (Level::Max, Some(isa)) => {
+                let parse = modelled::Parse::of(bytes, &reference.bytes, isa);
+                reference.learnt = task.inherit()?;
+                (Codec::CodeModel, parse.encode(bytes, reference))
+            }
         };
         if best.0 != Codec::Zstd && best.1.len() > bytes.len() / POOR_RATIO {
-            best = std::cmp::min_by_key(with_zstd(zstd::STRONG)?, best, |choice| choice.1.len());
+            best = std::cmp::min_by_key(with_zstd(zstd::STRONG, reference)?, best, |choice| {
+                choice.1.len()
+            });
         }
         Ok(if best.1.len() < bytes.len() {
             best
         } else {
             (Codec::Stored, bytes.to_vec())
         })
+    }
+}
+
+impl Task {
+    /// Waits until the reference is encoded.
+    fn inherit(&self) -> Result<Option<Learnt>> {
+        let Some(inheritance) = &self.inheritance else {
+            return Ok(None);
+        };
+        let learnt = inheritance
+            .recv()
+            .map_err(|_| Error::damaged("a block's reference was not encoded"))?;
+        Ok(Arc::unwrap_or_clone(learnt))
     }
 }

@@ -133,7 +133,7 @@ impl Search {
                 offer,
                 literal,
                 Model::Literal { replaces: true },
-                cursor.past(0),
+                cursor.next(),
             );
             offer.price += prices::SWITCH;
             offer.step.switch = true;
@@ -166,7 +166,7 @@ impl Search {
                     switch: false,
                     model: Model::Jump(position),
                 },
-                cursor: Cursor::at(position).past(0),
+                cursor: Cursor::at(position).next(),
             });
         };
         self.finder
@@ -269,7 +269,7 @@ impl Round<'_> {
             })
         };
         if let Some(price) = corrections(self, 0) {
-            self.offer(from, price, Model::Next, cursor.past(0));
+            self.offer(from, price, Model::Next, cursor.next());
             if price == 0 {
                 return true;
             }

@@ -25,6 +25,10 @@ impl Effort {
         width: 16,
         depth: 8,
     };
+    pub(super) const MAX: Self = Self {
+        width: 32,
+        depth: 16,
+    };
 }
 
 /// The words of the reference and of the block, and where the latter start.

@@ -5,13 +5,16 @@ use super::{
     OTHERS_REGISTERS, by_class, shared, token,
 };
 use crate::bytes::Cursor;
-use crate::codec::code::step::{Model, Step};
-use crate::codec::code::track::Tracks;
+use crate::codec::code::step::{Model, Step, symbol};
+use crate::codec::code::track::{Track, Tracks};
 use crate::codec::code::word::{
     History, OPCODES, OPERANDS, RARE_FIELDS, Registers, WORD_LEN, Word, Wrong, byte,
 };
-use crate::codec::{add_difference, zstd};
+use crate::codec::{Buffer, add_difference, zeroed, zstd};
 use crate::{Error, Result};
+
+/// For each opcode, the index of the block's last word with it.
+type Last = [u32; OPCODES];
 
 #[derive(Clone, Copy, Default)]
 struct Class {
@@ -29,29 +32,31 @@ pub(crate) struct Unpacked {
     at: [u32; shared::COUNT],
     classes: [Class; 256],
     class_of: [u8; OPCODES],
+    /// Those of each opcode's class.
+    registers: [Registers; OPCODES],
     /// Bits of the jump bits stream that are read but not used yet, and their number.
     spare_bits: (u64, u32),
-    out: Vec<[u8; WORD_LEN]>,
+    out: Buffer,
 }
 
 /// All streams back to back. Past their end they read as zeros, so that reading cannot fail.
 struct Bytes(Vec<u8>);
 
 impl Bytes {
-    #[inline]
+    #[inline(always)]
     fn next(&self, at: &mut u32) -> u8 {
-        self.next_if(true, at, 0)
+        self.peek(at, true)
     }
 
-    /// The next byte if `wanted`, else `otherwise`; without a branch, which would be mispredicted.
-    #[inline]
-    fn next_if(&self, wanted: bool, at: &mut u32, otherwise: u8) -> u8 {
+    /// The next byte, which is read again next time unless it is `taken`.
+    #[inline(always)]
+    fn peek(&self, at: &mut u32, taken: bool) -> u8 {
         let byte = self.0.get(*at as usize).copied().unwrap_or(0);
-        *at = at.wrapping_add(wanted.into());
-        std::hint::select_unpredictable(wanted, byte, otherwise)
+        *at = at.wrapping_add(taken.into());
+        byte
     }
 
-    #[inline]
+    #[inline(always)]
     fn varint(&self, at: &mut u32) -> u32 {
         let mut value = 0;
         for shift in (0..u32::BITS).step_by(7) {
@@ -73,13 +78,16 @@ impl Unpacked {
         if len > words * MAX_BYTES_PER_WORD + MAX_DIRECTORY_LEN {
             return Err(Error::damaged("its streams are too long for its code"));
         }
+        let mut streams = zeroed(len as u64)?;
+        zstd::decode(stored.rest(), &[], &mut streams)?;
         let mut block = Self {
-            bytes: Bytes(zstd::decode(stored.rest(), &[], len)?),
+            bytes: Bytes(streams),
             at: [0; shared::COUNT],
             classes: [Class::default(); 256],
             class_of: [OTHERS; OPCODES],
+            registers: [OTHERS_REGISTERS; OPCODES],
             spare_bits: (0, 0),
-            out: vec![[0; WORD_LEN]; words],
+            out: Buffer::zeroed(words * WORD_LEN)?,
         };
         block.read_directory()?;
         Ok(block)
@@ -96,6 +104,7 @@ impl Unpacked {
         for class in &mut classes[1..] {
             let traits = directory.u8()?;
             class.registers = Registers(traits & Registers::ALL);
+            self.registers[usize::from(class.opcode)] = class.registers;
             class.base = *Base::ALL
                 .get(usize::from(traits >> BASE_SHIFT))
                 .ok_or_else(|| Error::damaged("an opcode has unknown traits"))?;
@@ -120,44 +129,68 @@ impl Unpacked {
     }
 
     /// Rebuilds the block's words.
-    pub(crate) fn decode(mut self, reference: &[u8]) -> Result<Vec<u8>> {
+    pub(crate) fn decode(mut self, reference: &[u8]) -> Result<Buffer> {
         let mut out = std::mem::take(&mut self.out);
-        self.fill(reference.as_chunks().0, &mut out)
+        self.fill(reference.as_chunks().0, out.as_chunks_mut().0)
             .ok_or_else(|| Error::damaged("an instruction has no model"))?;
-        Ok(out.into_flattened())
+        Ok(out)
     }
 
     fn fill(&mut self, reference: &[[u8; WORD_LEN]], out: &mut [[u8; WORD_LEN]]) -> Option<()> {
         let mut tracks = Tracks::new(reference.len() as u32);
-        // For each opcode, the index of its last word.
         let mut last = [u32::MAX; OPCODES];
         let mut done = 0;
         loop {
-            let run_end = done + self.run_len(out.len() - done)?;
-            let mut cursor = tracks.current.cursor;
-            while done < run_end {
-                let own = &out[..done];
-                let model = History { reference, own }.get(cursor.position)?;
-                cursor = cursor.past(0);
-                let registers = self.classes[usize::from(self.class_of[model.opcode()])].registers;
-                out[done] = tracks.current.renaming.apply(model, registers).to_bytes();
-                last[model.opcode()] = done as u32;
-                done += 1;
+            let run = self.run_len(out.len() - done)?;
+            if run != 0 {
+                self.copy_run(
+                    &mut tracks.current,
+                    reference,
+                    &mut out[..done + run],
+                    done,
+                    &mut last,
+                )?;
+                done += run;
             }
-            tracks.current.cursor = cursor;
-            if done == out.len() {
+            let (own, rest) = out.split_at_mut(done);
+            let Some(place) = rest.first_mut() else {
                 return Some(());
-            }
-            let own = &out[..done];
+            };
             let word = self.stepped_word(&mut tracks, History { reference, own }, &last)?;
-            out[done] = word.to_bytes();
+            *place = word.to_bytes();
             last[word.opcode()] = done as u32;
             done += 1;
         }
     }
 
+    /// Fills `out` from `start` on with the predictions along `track`.
+    #[inline(never)]
+    fn copy_run(
+        &self,
+        track: &mut Track,
+        reference: &[[u8; WORD_LEN]],
+        out: &mut [[u8; WORD_LEN]],
+        start: usize,
+        last: &mut Last,
+    ) -> Option<()> {
+        let mut cursor = track.cursor;
+        for done in start..out.len() {
+            let (own, rest) = out.split_at_mut(done);
+            let model = History { reference, own }.bytes(cursor.position)?;
+            cursor = cursor.next();
+            let opcode = Word::from_bytes(*model).opcode();
+            rest[0] = track
+                .renaming
+                .apply_to_bytes(model, self.registers[opcode])
+                .to_bytes();
+            last[opcode] = done as u32;
+        }
+        track.cursor = cursor;
+        Some(())
+    }
+
     /// How many words in a row are exactly what the next model predicts.
-    #[inline]
+    #[inline(always)]
     fn run_len(&mut self, at_most: usize) -> Option<usize> {
         let mut len = 0;
         loop {
@@ -172,12 +205,12 @@ impl Unpacked {
     }
 
     /// The word that a token stands for.
-    #[inline]
+    #[inline(always)]
     fn stepped_word(
         &mut self,
         tracks: &mut Tracks,
         history: History<'_>,
-        last: &[u32; OPCODES],
+        last: &Last,
     ) -> Option<Word> {
         let last_of = |opcode: usize| {
             let word = history.own.get(last[opcode] as usize);
@@ -185,25 +218,34 @@ impl Unpacked {
         };
         let here = (history.reference.len() + history.own.len()) as u32;
         let token = self.bytes.next(&mut self.at[shared::TOKENS]);
-        let step = Step {
-            switch: token & token::SWITCH != 0,
-            model: Model::from_symbol(token % token::SWITCH, tracks.origin(here), || {
-                self.jump_distance()
-            })?,
-        };
-        let position = tracks.take(step, here);
-        let literal = matches!(step.model, Model::Literal { .. });
-        let model = if literal {
-            last_of(self.opcode())
+        let mut literal = false;
+        let model = if token % token::EXACT == symbol::NEXT {
+            let cursor = tracks.current.cursor;
+            tracks.current.cursor = cursor.next();
+            history.get(cursor.position)?
         } else {
-            history.get(position)?
+            let symbol = token % token::SWITCH;
+            let model = Model::from_symbol(symbol, tracks.origin(here), || self.jump_distance())?;
+            let position = tracks.take(
+                Step {
+                    switch: token & token::SWITCH != 0,
+                    model,
+                },
+                here,
+            );
+            literal = matches!(model, Model::Literal { .. });
+            if literal {
+                last_of(self.opcode())
+            } else {
+                history.get(position)?
+            }
         };
 
         let class = usize::from(self.class_of[model.opcode()]);
         let registers = if literal {
             Registers(0)
         } else {
-            self.classes[class].registers
+            self.registers[model.opcode()]
         };
         let mut word = tracks.current.renaming.apply(model, registers);
         if token & token::EXACT == 0 {
@@ -217,53 +259,50 @@ impl Unpacked {
     }
 
     /// Replaces the wrong fields of `word`, and returns which of the common ones those were.
-    #[inline]
+    #[inline(always)]
     fn correct(&mut self, word: &mut Word, class: usize, last: impl FnOnce() -> Word) -> u8 {
         let (bytes, class) = (&self.bytes, &mut self.classes[class]);
-        let replace_if = |wrong: bool, word: &mut Word, field: usize, at: &mut u32| {
-            word.set(field, bytes.next_if(wrong, at, word.get(field)));
-        };
         let wrong = bytes.next(&mut class.at[by_class::WRONG]);
+        // Every field's next value is read, and the wrong ones take it: a branch for each would
+        // be mispredicted.
+        let mut values = Word::default();
         for (i, field) in OPERANDS.into_iter().enumerate() {
-            replace_if(
-                wrong >> i & 1 != 0,
-                word,
+            values.set(
                 field,
-                &mut self.at[shared::OPERANDS + i],
+                bytes.peek(&mut self.at[shared::OPERANDS + i], wrong >> i & 1 != 0),
             );
         }
-        replace_if(
-            wrong & Wrong::STALL != 0,
-            word,
+        values.set(
             byte::STALL,
-            &mut class.at[by_class::STALL],
+            bytes.peek(&mut class.at[by_class::STALL], wrong & Wrong::STALL != 0),
         );
-        replace_if(
-            wrong & Wrong::WAIT != 0,
-            word,
+        values.set(
             byte::WAIT,
-            &mut class.at[by_class::WAIT],
+            bytes.peek(&mut class.at[by_class::WAIT], wrong & Wrong::WAIT != 0),
         );
+        *word = word.blend(values, Wrong::common_mask(wrong));
+
         if wrong & Wrong::IMMEDIATE != 0 {
-            let base = match class.base {
-                Base::Zero => 0,
-                Base::Predicted => word.immediate(class.registers),
-                Base::Last => last().immediate(class.registers),
-            };
+            let bases = [
+                0,
+                word.immediate(class.registers),
+                last().immediate(class.registers),
+            ];
+            let base = bases[class.base as usize];
             let difference = bytes.varint(&mut class.at[by_class::IMMEDIATE]);
             let value = add_difference(base as u64, difference.into());
             word.set_immediate(class.registers, value as i32);
         }
         if wrong & Wrong::RARE != 0 {
             let rare = bytes.next(&mut class.at[by_class::WRONG_RARE]);
+            let mut values = Word::default();
             for (i, field) in RARE_FIELDS.into_iter().enumerate() {
-                replace_if(
-                    rare >> i & 1 != 0,
-                    word,
+                values.set(
                     field,
-                    &mut class.at[by_class::RARE + i],
+                    bytes.peek(&mut class.at[by_class::RARE + i], rare >> i & 1 != 0),
                 );
             }
+            *word = word.blend(values, Wrong::rare_mask(rare));
         }
         wrong
     }

@@ -1,0 +1,72 @@
+//! Samples by which to guess how much two strings of bytes have in common.
+//!
+//! A sample is hashes of short stretches, sorted. Which are taken depends on the hash alone, so a
+//! stretch that two strings have is in both samples or in neither.
+
+use crate::codec::code::search::{MULTIPLIER, SHAPE, UNSCHEDULED, hash};
+use crate::codec::code::word::{OPCODES, Word};
+
+/// One stretch in this many is taken.
+const RARITY: u64 = 32;
+
+fn pick(keys: impl Iterator<Item = u64>, sample: &mut Vec<u32>) {
+    let mixed = keys.map(|key| (key ^ key >> 32).wrapping_mul(MULTIPLIER));
+    sample.extend(
+        mixed
+            .filter(|&key| key < u64::MAX / RARITY)
+            .map(|key| (key >> 24) as u32),
+    );
+}
+
+fn sorted(mut sample: Vec<u32>) -> Vec<u32> {
+    sample.sort_unstable();
+    sample.dedup();
+    sample
+}
+
+pub(super) fn of_code(words: &[u8]) -> Vec<u32> {
+    /// How many words are hashed together, and which of their bits.
+    const STRETCHES: [(usize, u128); 4] = [
+        (1, UNSCHEDULED),
+        (2, u128::MAX),
+        (4, SHAPE),
+        (6, OPCODES as u128 - 1),
+    ];
+    let mut sample = Vec::new();
+    for (len, mask) in STRETCHES {
+        let hashes: Vec<u64> = words
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&word| hash(Word::from_bytes(word), mask))
+            .collect();
+        let keys = hashes.windows(len).map(|window| {
+            window
+                .iter()
+                .fold(0, |key: u64, hash| key.rotate_left(7) ^ hash)
+        });
+        pick(keys, &mut sample);
+    }
+    sorted(sample)
+}
+
+pub(super) fn of_data(bytes: &[u8]) -> Vec<u32> {
+    const STRETCH: usize = 12;
+    let (mut sample, mut window) = (Vec::new(), 0u128);
+    let keys = bytes.iter().map(|&byte| {
+        window = window << 8 | u128::from(byte);
+        hash(Word::from_bits(window), (1 << (8 * STRETCH)) - 1)
+    });
+    pick(keys, &mut sample);
+    sorted(sample)
+}
+
+/// How many of `own` are not in `other`.
+pub(super) fn missing(own: &[u32], other: &[u32]) -> u64 {
+    let (mut a, mut b, mut common) = (0, 0, 0);
+    while let (Some(x), Some(y)) = (own.get(a), other.get(b)) {
+        common += usize::from(x == y);
+        (a, b) = (a + usize::from(x <= y), b + usize::from(y <= x));
+    }
+    (own.len() - common) as u64
+}
