@@ -132,6 +132,17 @@ impl ImageInfo {
         Self::with_digest(kind, target, bytes.len() as u64, Digest::of(bytes))
     }
 
+    /// As [`new`](Self::new), with a digest of zeros.
+    pub(crate) fn unhashed(kind: ImageKind, target: Target, bytes: &[u8]) -> Self {
+        Self::with_digest(kind, target, bytes.len() as u64, Digest::default())
+    }
+
+    /// Sets the digest to that of the image, which `data` starts with.
+    pub(crate) fn hashed(self, data: &[u8]) -> Self {
+        let sha256 = Digest::of(&data[..self.size as usize]);
+        Self { sha256, ..self }
+    }
+
     /// An image of known size and digest, with no optional property.
     pub fn with_digest(kind: ImageKind, target: Target, size: u64, sha256: Digest) -> Self {
         Self {

@@ -31,6 +31,12 @@ pub(crate) fn encode(runs: &[&[u8]], prefix: &[u8], level: i32) -> Result<Vec<u8
     const MIN_RUN: usize = 128;
     const MIN_WINDOW_LOG: u32 = 10;
 
+    // Seeds that are hardly compressed let a fuzzer change what is inside the frame.
+    let level = if cfg!(fuzzing) {
+        zstd_safe::min_c_level()
+    } else {
+        level
+    };
     let len: usize = runs.iter().map(|run| run.len()).sum();
     let window_log = (prefix.len() + len).next_power_of_two().ilog2();
     let mut encoder = zstd::stream::Encoder::with_ref_prefix(Vec::new(), level, prefix)?;

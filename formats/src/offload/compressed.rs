@@ -91,7 +91,8 @@ pub(super) fn read(data: &[u8]) -> Result<Vec<u8>> {
         _ => unzstd_long(stream, header.bundle_len, WHAT)?,
     };
     // Clang's zstd frames have no checksum of their own.
-    if hash(&bundle) != header.hash {
+    // A fuzzer could not get past the hash.
+    if !cfg!(fuzzing) && hash(&bundle) != header.hash {
         return Err(Error::damaged(format!("{WHAT} does not match its hash")));
     }
     Ok(bundle)

@@ -21,10 +21,15 @@ pub fn is_ptx(text: &[u8]) -> bool {
 
 /// Describes a PTX text, which may end in NULs.
 pub fn describe(text: &[u8]) -> Result<ImageInfo> {
+    Ok(describe_unhashed(text)?.hashed(text))
+}
+
+/// As [`describe`], but the digest is left zero.
+pub(crate) fn describe_unhashed(text: &[u8]) -> Result<ImageInfo> {
     let mut lexer = Lexer::new(text);
     let (isa, sm) = header(&mut lexer)?;
     let outline = Outline::read(lexer)?;
-    let mut info = ImageInfo::new(ImageKind::PTX, sm.into(), text);
+    let mut info = ImageInfo::unhashed(ImageKind::PTX, sm.into(), text);
     info.version = Some(isa);
     info.address_32 = isa >= ADDRESS_SIZE_SINCE && !outline.address_64;
     info.empty = outline.kernels.is_empty() && !outline.has_other_definitions;

@@ -189,7 +189,8 @@ impl Store {
                 block.stored.end - block.stored.start,
                 "a block",
             )?;
-            if block::check_of(stored) != block.check {
+            // A fuzzer could not get past the hash.
+            if !cfg!(fuzzing) && block::check_of(stored) != block.check {
                 return Err(Error::damaged(format!(
                     "block {index} is damaged: its hash does not match"
                 )));

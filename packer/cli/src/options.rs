@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use kernpack_formats::gpus::{DriverVersion, Gpu};
 use kernpack_packer::coverage::gpus;
-use kernpack_packer::input::{self, Contents};
+use kernpack_packer::input::{self, Contents, Purpose};
 use kernpack_packer::manifest::{self, Manifest};
 use kernpack_packer::{Error, Level, Result};
 
@@ -58,8 +58,8 @@ pub(crate) fn manifest_here(missing: &str) -> Result<Manifest> {
 }
 
 /// Reads an input as far as it can be read. What cannot makes the command fail at its end.
-pub(crate) fn read(path: &Path, out: &mut Terminal) -> Result<Contents> {
-    let contents = input::read(path)?;
+pub(crate) fn read(path: &Path, purpose: Purpose, out: &mut Terminal) -> Result<Contents> {
+    let contents = input::read(path, purpose)?;
     out.warnings(&contents.warnings);
     out.problems(contents.problems.iter().cloned());
     Ok(contents)

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::image::{container, digest_of, kernel_names};
 use super::scan::{Found, Kind, at_offset};
-use super::{Blob, Container, FileName, Image, Location, Module};
+use super::{Blob, Container, FileName, Image, Location, Module, Purpose};
 use crate::text::some_of;
 use crate::{Error, Result};
 
@@ -18,12 +18,16 @@ use crate::{Error, Result};
 type Described = (Image, Vec<String>);
 
 /// The modules of a container, and the errors of its damaged parts.
-pub(super) fn modules(found: &Found, file: &Arc<FileName>) -> (Vec<Module>, Vec<Error>) {
+pub(super) fn modules(
+    found: &Found,
+    file: &Arc<FileName>,
+    purpose: Purpose,
+) -> (Vec<Module>, Vec<Error>) {
     let (modules, error) = match &found.kind {
         &Kind::Fatbin {
             link_input,
             device_linked,
-        } => return fatbin(found, file, link_input, device_linked),
+        } => return fatbin(found, file, link_input, device_linked, purpose),
         Kind::Emptied => {
             let container = Container::Fatbin {
                 bytes: found.bytes.clone(),
@@ -96,21 +100,20 @@ fn fatbin(
     file: &Arc<FileName>,
     link_input: bool,
     device_linked: bool,
+    purpose: Purpose,
 ) -> (Vec<Module>, Vec<Error>) {
     let bytes = &found.bytes;
     let describe = |at: usize, entry: Entry<'_>| {
         let payload = entry.payload()?;
+        let members = match purpose {
+            Purpose::Images => entry.members(&payload)?,
+            Purpose::Report => entry.unhashed_members(&payload)?,
+        };
         let stored = bytes.slice(at..at + entry.bytes.len());
-        images(
-            entry.members(&payload)?,
-            &payload,
-            file,
-            stored.len(),
-            |range| {
-                let entry = stored.clone();
-                Location::Entry { entry, range }
-            },
-        )
+        images(members, &payload, file, stored.len(), |range| {
+            let entry = stored.clone();
+            Location::Entry { entry, range }
+        })
     };
     let entries: Vec<_> = Fatbin { bytes }.entries().collect();
     let results: Vec<Result<_>> = (entries.into_par_iter().enumerate())

@@ -10,7 +10,7 @@ use kernpack_formats::{
 use rayon::prelude::*;
 
 use super::scan::{self, Found};
-use super::{Blob, FileName, Form, Module, describe, host, names, no_gpu_code};
+use super::{Blob, FileName, Form, Module, Purpose, describe, host, names, no_gpu_code};
 use crate::text::printable;
 use crate::{Error, Result};
 
@@ -27,6 +27,7 @@ const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
 /// What a file that is no archive holds.
 pub(super) struct File {
+    purpose: Purpose,
     pub(super) form: Form,
     pub(super) modules: Vec<Module>,
     pub(super) problems: Vec<Error>,
@@ -34,8 +35,9 @@ pub(super) struct File {
 }
 
 /// Reads a file. It is a problem that it has no GPU code if it is `required` to, or so named.
-pub(super) fn read(name: &Arc<FileName>, bytes: &Blob, required: bool) -> File {
+pub(super) fn read(name: &Arc<FileName>, bytes: &Blob, required: bool, purpose: Purpose) -> File {
     let mut file = File {
+        purpose,
         form: Form::Host(bytes.clone()),
         modules: Vec::new(),
         problems: Vec::new(),
@@ -142,7 +144,7 @@ impl File {
 
     fn add(&mut self, found: Vec<Result<Found>>, name: &Arc<FileName>) {
         let describe = |found: Result<Found>| match found {
-            Ok(found) => describe::modules(&found, name),
+            Ok(found) => describe::modules(&found, name, self.purpose),
             Err(error) => (Vec::new(), vec![error]),
         };
         for (modules, errors) in found.into_par_iter().map(describe).collect::<Vec<_>>() {

@@ -9,7 +9,7 @@ mod describe;
 mod file;
 pub(crate) mod host;
 mod image;
-pub(crate) mod names;
+pub mod names;
 mod scan;
 mod walk;
 
@@ -92,22 +92,31 @@ pub(crate) enum Container {
     Offload,
 }
 
+/// What an input is read for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The images' digests or bytes are needed.
+    Images,
+    /// Neither is, which saves hashing. Digests may be zero, and [`Image::read`] may fail.
+    Report,
+}
+
 /// Reads a file or folder. Damage inside it is in [`Contents::problems`].
 ///
 /// # Errors
 /// Where it cannot be opened, is past a limit, or holds neither GPU code nor damage.
-pub fn read(path: &Path) -> Result<Contents> {
-    walk::path(path, None)
+pub fn read(path: &Path, purpose: Purpose) -> Result<Contents> {
+    walk::path(path, None, purpose)
 }
 
 /// As [`read`], but a folder's `output` from an earlier run is left out.
 pub(crate) fn read_without(path: &Path, output: Option<&Path>) -> Result<Contents> {
-    walk::path(path, output)
+    walk::path(path, output, Purpose::Images)
 }
 
 /// As [`read`], for a file of this name that is in memory.
 pub(crate) fn read_blob(name: &str, bytes: Blob) -> Result<Contents> {
-    walk::blob(name, bytes)
+    walk::blob(name, bytes, Purpose::Images)
 }
 
 impl Contents {

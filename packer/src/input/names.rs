@@ -41,8 +41,10 @@ fn split_extension(name: &str) -> (&str, &str) {
 
 /// A target that a file's name states.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Stated {
+pub enum Stated {
+    /// An NVIDIA target.
     Sm(Sm),
+    /// An AMD processor.
     Gfx(String),
 }
 
@@ -70,7 +72,7 @@ impl std::fmt::Display for Stated {
 }
 
 /// A path without its extension and targets, and the last target that it states.
-pub(crate) fn stem(path: &str) -> (String, Option<Stated>) {
+pub fn stem(path: &str) -> (String, Option<Stated>) {
     let name = file_name(path);
     let (mut parts, mut stated) = (Vec::new(), None);
     for folder in path[..path.len() - name.len()].split(['/', '\\', '!']) {

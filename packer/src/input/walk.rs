@@ -10,7 +10,9 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use super::archive::{self, Allowance, MAX_DEPTH, Zip};
-use super::{Blob, Container, Contents, FileName, Form, Library, Module, file, names, no_gpu_code};
+use super::{
+    Blob, Container, Contents, FileName, Form, Library, Module, Purpose, file, names, no_gpu_code,
+};
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result};
 
@@ -34,22 +36,24 @@ struct Node<'a> {
     depth: usize,
     /// Whether it is the input itself.
     is_top: bool,
+    purpose: Purpose,
     allowance: &'a Allowance,
 }
 
-pub(super) fn path(path: &Path, exclude: Option<&Path>) -> Result<Contents> {
+pub(super) fn path(path: &Path, exclude: Option<&Path>, purpose: Purpose) -> Result<Contents> {
     let name = path.display().to_string();
     if !path.is_dir() {
         return blob(
             &name,
             Blob::open(path).map_err(|error| Error::io(path, error))?,
+            purpose,
         );
     }
     let (files, mut findings) = files_in(path, exclude);
     let read = |(file, _): &(PathBuf, u64)| {
         let member = names::of_path(file.strip_prefix(path).unwrap_or(file));
         match Blob::open(file) {
-            Ok(bytes) => visit_root(member, file.display().to_string(), bytes, false),
+            Ok(bytes) => visit_root(member, file.display().to_string(), bytes, false, purpose),
             Err(error) => Findings::problem(Error::io(file, error)),
         }
     };
@@ -57,13 +61,14 @@ pub(super) fn path(path: &Path, exclude: Option<&Path>) -> Result<Contents> {
     findings.finish(name, files.iter().map(|file| file.1).sum(), None)
 }
 
-pub(super) fn blob(name: &str, bytes: Blob) -> Result<Contents> {
+pub(super) fn blob(name: &str, bytes: Blob, purpose: Purpose) -> Result<Contents> {
     let member = Path::new(name).file_name().unwrap_or(name.as_ref());
     let findings = visit_root(
         member.display().to_string(),
         name.to_owned(),
         bytes.clone(),
         true,
+        purpose,
     )?;
     findings.finish(name.to_owned(), bytes.len() as u64, Some(bytes))
 }
@@ -102,7 +107,13 @@ fn files_in(folder: &Path, exclude: Option<&Path>) -> (Vec<(PathBuf, u64)>, Find
     (files.collect(), findings)
 }
 
-fn visit_root(member: String, place: String, bytes: Blob, is_top: bool) -> Result<Findings> {
+fn visit_root(
+    member: String,
+    place: String,
+    bytes: Blob,
+    is_top: bool,
+    purpose: Purpose,
+) -> Result<Findings> {
     let allowance = Allowance::for_file(&bytes);
     visit(&Node {
         path: member.clone(),
@@ -110,6 +121,7 @@ fn visit_root(member: String, place: String, bytes: Blob, is_top: bool) -> Resul
         bytes,
         depth: 0,
         is_top,
+        purpose,
         allowance: &allowance,
     })
 }
@@ -227,7 +239,7 @@ impl Node<'_> {
             bytes,
             depth: self.depth + 1,
             is_top: false,
-            allowance: self.allowance,
+            ..*self
         }
     }
 
@@ -264,7 +276,7 @@ impl Findings {
     /// The modules of a file; or of all objects of a static library, which is one library.
     fn read_file(&mut self, node: &Node<'_>) -> Result<(Form, Vec<Module>)> {
         if !archive::is_ar(&node.bytes) {
-            let file = file::read(&node.name, &node.bytes, node.is_top);
+            let file = file::read(&node.name, &node.bytes, node.is_top, node.purpose);
             self.problems.extend(file.problems);
             self.warnings.extend(file.warnings);
             return Ok((file.form, file.modules));

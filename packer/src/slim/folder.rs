@@ -55,7 +55,7 @@ pub(super) fn rewrite(
         };
         copied.map_err(|error| output::cannot_write(&to.join(relative), error))?;
     }
-    let after = input::read(&root)?.whole()?;
+    let after = input::read(&root, input::Purpose::Report)?.whole()?;
     fs::rename(&root, to).map_err(cannot_write)?;
     Ok(after)
 }

@@ -59,7 +59,7 @@ pub fn slim(
     let file = (!input.is_dir())
         .then(|| Output::create(output))
         .transpose()?;
-    let before = input::read(input)?.whole()?;
+    let before = input::read(input, input::Purpose::Images)?.whole()?;
     refuse_useless(&before, options)?;
 
     let total = before.images().map(|image| image.stored_size).sum();

@@ -16,7 +16,8 @@ pub(crate) struct Module {
 
 /// Writes the images of `input` into `folder`.
 pub(crate) fn unpack(input: &Path, folder: &Path) -> Result<Vec<Module>> {
-    let contents = kernpack_packer::input::read(input)?.whole()?;
+    let contents =
+        kernpack_packer::input::read(input, kernpack_packer::input::Purpose::Images)?.whole()?;
     let modules: Vec<_> = contents.modules().enumerate().collect();
     let unpacked = modules.into_par_iter().map(|(number, module)| {
         let mut images = Vec::new();

@@ -4,6 +4,7 @@ use kernpack_formats::gpus::DriverVersion;
 use kernpack_packer::Result;
 use kernpack_packer::check::{Check, Judged, Policy, check};
 use kernpack_packer::coverage::{Coverage, Extent, gpus};
+use kernpack_packer::input::Purpose;
 use kernpack_packer::manifest::{self, Manifest};
 use kernpack_packer::text::{self, count, printable, size, some_of};
 use serde_json::{Value, json};
@@ -64,7 +65,7 @@ impl Args {
                 self.only
             },
         };
-        let contents = options::read(&file, out)?.only(&policy.only)?;
+        let contents = options::read(&file, Purpose::Report, out)?.only(&policy.only)?;
         let result = check(&contents, &policy);
         let passed = result.misses.is_empty() && contents.problems.is_empty();
         if self.json {

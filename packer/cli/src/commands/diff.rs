@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use kernpack_formats::gpus::Gpu;
 use kernpack_packer::coverage::gpus;
 use kernpack_packer::diff::{Change, KernelChange, LibraryDiff, diff};
-use kernpack_packer::input::Library;
+use kernpack_packer::input::{Library, Purpose};
 use kernpack_packer::text::{count, printable, size, some_of};
 use kernpack_packer::{Result, symbol};
 use serde_json::{Value, json};
@@ -35,8 +35,8 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
         let (old, new) = (
-            options::read(&self.old, out)?,
-            options::read(&self.new, out)?,
+            options::read(&self.old, Purpose::Report, out)?,
+            options::read(&self.new, Purpose::Report, out)?,
         );
         let mut problems = Vec::new();
         let libraries = diff(&old, &new, &mut problems);

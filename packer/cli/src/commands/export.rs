@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use kernpack_packer::export::{self, ObjectPlatform};
+use kernpack_packer::input::Purpose;
 use kernpack_packer::text::size;
 use kernpack_packer::{Result, input, output};
 use serde_json::json;
@@ -52,7 +53,7 @@ impl Args {
             return Ok(Status::Failed);
         }
         output::refuse_overwriting(&self.file, &self.output)?;
-        let contents = input::read(&self.file)?.whole()?;
+        let contents = input::read(&self.file, Purpose::Images)?.whole()?;
         out.warnings(&contents.warnings);
         let module = self.module.as_deref();
         let done = match self.form {

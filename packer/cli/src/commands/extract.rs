@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_packer::Result;
 use kernpack_packer::extract::extract;
+use kernpack_packer::input::Purpose;
 use kernpack_packer::machine::Subject;
 use kernpack_packer::text::{count, printable, size};
 use serde_json::{Value, json};
@@ -39,7 +40,7 @@ impl Args {
         let subjects = gpus
             .map(|gpus| Subject::all(Some(&gpus), self.driver))
             .transpose()?;
-        let contents = options::read(&self.file, out)?;
+        let contents = options::read(&self.file, Purpose::Images, out)?;
         if contents.libraries.is_empty() {
             return Ok(Status::Failed);
         }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use kernpack_formats::Kernel;
-use kernpack_packer::input::{Contents, Image, Module};
+use kernpack_packer::input::{Contents, Image, Module, Purpose};
 use kernpack_packer::kernels::{self, Listed};
 use kernpack_packer::text::{count, printable, size};
 use kernpack_packer::{Result, symbol};
@@ -29,7 +29,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
-        let contents = options::read(&self.file, out)?;
+        let purpose = if self.json {
+            Purpose::Images
+        } else {
+            Purpose::Report
+        };
+        let contents = options::read(&self.file, purpose, out)?;
         let mut problems = Vec::new();
         let listed = self
             .kernels

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use kernpack_packer::check::{Policy, check};
+use kernpack_packer::input::Purpose;
 use kernpack_packer::text::size;
 use kernpack_packer::{Result, output, sizes};
 
@@ -46,7 +47,7 @@ impl Args {
             }
         };
         output::refuse_overwriting(&self.file, &self.output)?;
-        let contents = options::read(&self.file, out)?.only(&self.only)?;
+        let contents = options::read(&self.file, Purpose::Report, out)?.only(&self.only)?;
         if contents.libraries.is_empty() {
             return Ok(Status::Failed);
         }

@@ -4,7 +4,7 @@ use kernpack_formats::gpus::DriverVersion;
 use kernpack_formats::select::explain;
 use kernpack_packer::Result;
 use kernpack_packer::coverage::Verdict;
-use kernpack_packer::input::Contents;
+use kernpack_packer::input::{Contents, Purpose};
 use kernpack_packer::machine::Subject;
 use kernpack_packer::text::printable;
 use serde_json::{Value, json};
@@ -35,7 +35,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
         let gpus = options::gpu_list(&self.gpu)?;
-        let contents = options::read(&self.file, out)?;
+        let contents = options::read(&self.file, Purpose::Images, out)?;
         let subjects = Subject::all(gpus.as_deref(), self.driver)?;
         let (mut fine, mut platforms) = (true, Vec::new());
         for subject in &subjects {

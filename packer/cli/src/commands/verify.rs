@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use kernpack::Device;
-use kernpack_packer::input::{self, Module};
+use kernpack_packer::input::{self, Module, Purpose};
 use kernpack_packer::text::{count, printable};
 use kernpack_packer::verify::{self, Load};
 use kernpack_packer::{Error, ErrorKind, Result, machine};
@@ -30,7 +30,7 @@ type Loads<'a> = Vec<(Device, Vec<(&'a Module, Load)>)>;
 
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
-        let contents = input::read(&self.file)?;
+        let contents = input::read(&self.file, Purpose::Images)?;
         out.warnings(&contents.warnings);
         let problems = verify::damage(&contents, progress_bar("decoding"));
         let mut loads = Loads::new();
