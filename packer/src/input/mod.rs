@@ -7,6 +7,8 @@ pub(crate) mod archive;
 mod blob;
 mod describe;
 mod file;
+mod folder;
+mod link_input;
 pub(crate) mod host;
 mod image;
 pub mod names;

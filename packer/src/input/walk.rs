@@ -1,17 +1,15 @@
 //! Going through folders and archives, and gathering their files into libraries.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fs;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernpack_formats::image::check_count;
 use rayon::prelude::*;
-use walkdir::WalkDir;
 
 use super::archive::{self, Allowance, MAX_DEPTH, Zip};
 use super::{
-    Blob, Container, Contents, FileName, Form, Library, Module, Purpose, file, names, no_gpu_code,
+    Blob, Contents, FileName, Form, Library, Module, Purpose, file, folder, link_input, names, no_gpu_code,
 };
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result};
@@ -49,7 +47,8 @@ pub(super) fn path(path: &Path, exclude: Option<&Path>, purpose: Purpose) -> Res
             purpose,
         );
     }
-    let (files, mut findings) = files_in(path, exclude);
+    let (files, problems) = folder::files(path, exclude);
+    let mut findings = Findings { problems, ..Findings::default() };
     let read = |(file, _): &(PathBuf, u64)| {
         let member = names::of_path(file.strip_prefix(path).unwrap_or(file));
         match Blob::open(file) {
@@ -71,40 +70,6 @@ pub(super) fn blob(name: &str, bytes: Blob, purpose: Purpose) -> Result<Contents
         purpose,
     )?;
     findings.finish(name.to_owned(), bytes.len() as u64, Some(bytes))
-}
-
-/// The files below a folder with their lengths, each once however many links name it.
-fn files_in(folder: &Path, exclude: Option<&Path>) -> (Vec<(PathBuf, u64)>, Findings) {
-    let (mut entries, mut findings) = (Vec::new(), Findings::default());
-    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
-    for entry in walk
-        .into_iter()
-        .filter_entry(|entry| entry.file_name() != ".git")
-    {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() => entries.push(entry),
-            Err(error) if error.loop_ancestor().is_none() => {
-                findings
-                    .problems
-                    .push(Error::new(ErrorKind::Io, error.to_string()));
-            }
-            _ => {}
-        }
-    }
-    // `libk.so` is a second name of `libk.so.1`, but a link to an image names a module of its own.
-    entries.sort_by_key(|entry| entry.path_is_symlink());
-    let exclude = exclude.and_then(|path| fs::canonicalize(path).ok());
-    let mut seen = HashSet::new();
-    entries.retain(|entry| {
-        let real = fs::canonicalize(entry.path()).ok();
-        let stem = names::stem(&entry.path().to_string_lossy()).0;
-        real.is_none() || (real != exclude && seen.insert((real, stem)))
-    });
-    let len = |entry: &walkdir::DirEntry| entry.metadata().map_or(0, |found| found.len());
-    let files = entries
-        .iter()
-        .map(|entry| (entry.path().to_owned(), len(entry)));
-    (files.collect(), findings)
 }
 
 fn visit_root(
@@ -160,7 +125,7 @@ fn visit(node: &Node<'_>) -> Result<Findings> {
         }
         findings.loose = modules;
     } else if !modules.is_empty() {
-        attach_link_input(&mut modules);
+        link_input::attach(&mut modules);
         findings.libraries.push(Library {
             name: node.name.member.clone(),
             size: node.bytes.len() as u64,
@@ -189,37 +154,6 @@ fn folder_name(node: &Node<'_>) -> String {
     let stem = names::stem(&path.to_string_lossy()).0;
     let name = names::file_name(&stem);
     if name.is_empty() { "module" } else { name }.to_owned()
-}
-
-/// Tells each device-linked module which link input went into it.
-///
-/// Kernels show that. Input without a kernel in any of them is taken to be part of all.
-fn attach_link_input(modules: &mut [Module]) {
-    let is_linked = |module: &Module| {
-        matches!(
-            module.container,
-            Container::Fatbin {
-                device_linked: true,
-                ..
-            }
-        )
-    };
-    let linked: Vec<usize> = (0..modules.len())
-        .filter(|&at| is_linked(&modules[at]))
-        .collect();
-    for input in 0..modules.len() {
-        if linked.is_empty() || !modules[input].is_fatbin() || !modules[input].is_link_input() {
-            continue;
-        }
-        let mut users = linked.clone();
-        users.retain(|&user| {
-            let has = |name| modules[user].kernel_names.binary_search(name).is_ok();
-            modules[input].kernel_names.iter().any(has)
-        });
-        for &user in if users.is_empty() { &linked } else { &users } {
-            modules[user].link_inputs.push(input);
-        }
-    }
 }
 
 impl Node<'_> {

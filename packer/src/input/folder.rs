@@ -1,0 +1,44 @@
+//! Listing a folder.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::names;
+use crate::{Error, ErrorKind};
+
+/// The files below a folder with their lengths, each once however many links name it; and the
+/// errors of what could not be listed.
+pub(super) fn files(folder: &Path, exclude: Option<&Path>) -> (Vec<(PathBuf, u64)>, Vec<Error>) {
+    let (mut entries, mut problems) = (Vec::new(), Vec::new());
+    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
+    for entry in walk
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != ".git")
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => entries.push(entry),
+            Err(error) if error.loop_ancestor().is_none() => {
+                problems
+                    .push(Error::new(ErrorKind::Io, error.to_string()));
+            }
+            _ => {}
+        }
+    }
+    // `libk.so` is a second name of `libk.so.1`, but a link to an image names a module of its own.
+    entries.sort_by_key(|entry| entry.path_is_symlink());
+    let exclude = exclude.and_then(|path| fs::canonicalize(path).ok());
+    let mut seen = HashSet::new();
+    entries.retain(|entry| {
+        let real = fs::canonicalize(entry.path()).ok();
+        let stem = names::stem(&entry.path().to_string_lossy()).0;
+        real.is_none() || (real != exclude && seen.insert((real, stem)))
+    });
+    let len = |entry: &walkdir::DirEntry| entry.metadata().map_or(0, |found| found.len());
+    let files = entries
+        .iter()
+        .map(|entry| (entry.path().to_owned(), len(entry)));
+    (files.collect(), problems)
+}
