@@ -167,6 +167,10 @@ impl<'a> Elf<'a> {
             .ok_or_else(|| Error::damaged("the ELF section names are missing"))?
             .bytes;
         let bytes = &data[..end as usize];
+        let starts = sections
+            .iter()
+            .filter_map(|it| section_names.get(it.name_offset as usize..));
+        check_names(starts, bytes.len())?;
         Ok(Self {
             bytes,
             is_64,
@@ -215,42 +219,51 @@ impl<'a> Elf<'a> {
             .bytes
             .chunks_exact(if self.is_64 { 24 } else { 16 })
             .zip(0u64..);
-        entries
-            .map(|(entry, index)| {
-                let mut cursor = Cursor::new(entry, "an ELF symbol");
-                let name_onwards = names.get(cursor.u32()? as usize..);
-                let early = if self.is_64 {
-                    None
-                } else {
-                    Some((cursor.u32()?.into(), cursor.u32()?.into()))
-                };
-                let (info, other) = (cursor.u8()?, cursor.u8()?);
-                let section = match cursor.u16()? {
-                    SHN_XINDEX => Cursor::at(
-                        large_indices,
-                        index * 4,
-                        "the table of large section indices",
-                    )?
-                    .u32()?,
-                    small => small.into(),
-                };
-                let (value, size) = match early {
-                    Some(both) => both,
-                    None => (cursor.u64()?, cursor.u64()?),
-                };
-                let name_onwards = name_onwards
-                    .ok_or_else(|| Error::damaged("an ELF symbol's name is out of bounds"))?;
-                Ok(Symbol {
-                    name_onwards,
-                    kind: info & 0xf,
-                    other,
-                    section,
-                    value,
-                    size,
-                })
+        let symbols = entries.map(|(entry, index)| {
+            let mut cursor = Cursor::new(entry, "an ELF symbol");
+            let name_onwards = names.get(cursor.u32()? as usize..);
+            let early = if self.is_64 {
+                None
+            } else {
+                Some((cursor.u32()?.into(), cursor.u32()?.into()))
+            };
+            let (info, other) = (cursor.u8()?, cursor.u8()?);
+            let section = match cursor.u16()? {
+                SHN_XINDEX => Cursor::at(
+                    large_indices,
+                    index * 4,
+                    "the table of large section indices",
+                )?
+                .u32()?,
+                small => small.into(),
+            };
+            let (value, size) = match early {
+                Some(both) => both,
+                None => (cursor.u64()?, cursor.u64()?),
+            };
+            let name_onwards = name_onwards
+                .ok_or_else(|| Error::damaged("an ELF symbol's name is out of bounds"))?;
+            Ok(Symbol {
+                name_onwards,
+                kind: info & 0xf,
+                other,
+                section,
+                value,
+                size,
             })
-            .collect()
+        });
+        let symbols: Vec<Symbol<'a>> = symbols.collect::<Result<_>>()?;
+        check_names(symbols.iter().map(|it| it.name_onwards), self.bytes.len())?;
+        Ok(symbols)
     }
+}
+
+/// Refuses names that share their bytes so much that going through them would never end.
+fn check_names<'a>(mut starts: impl Iterator<Item = &'a [u8]>, file_len: usize) -> Result<()> {
+    let take = |left: usize, start| left.checked_sub(until_nul(start).len());
+    let left = starts.try_fold(file_len.saturating_mul(4), take);
+    left.map(drop)
+        .ok_or_else(|| Error::damaged("the ELF names add up to far more than the file"))
 }
 
 impl Section<'_> {

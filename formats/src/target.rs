@@ -26,6 +26,11 @@ impl Target {
             .or_else(|| Gfx::parse(name).map(Self::from));
         known.unwrap_or_else(|| Self(Repr::Other(name.to_owned())))
     }
+
+    /// The first GPU that an NVIDIA target is for: 9.0 for `sm_90a`.
+    pub fn compute_capability(&self) -> Option<ComputeCapability> {
+        Sm::of(self).map(Sm::capability)
+    }
 }
 
 impl fmt::Display for Target {

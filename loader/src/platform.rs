@@ -86,18 +86,16 @@ impl Platform {
         }
     }
 
-    /// An NVIDIA GPU under a driver of this CUDA version. It gets cubins, then PTX.
+    /// An NVIDIA GPU through CUDA. It gets cubins, then PTX.
+    ///
+    /// `driver` is the driver's CUDA version, such as 12.4, or its own, such as 550.54.
     pub fn cuda(gpu: ComputeCapability, driver: Version) -> Self {
-        Self::new(select::Platform::detected(gpu, driver))
+        Self::new(select::Platform::Cuda(described(gpu, driver)))
     }
 
-    /// An NVIDIA GPU reached through OptiX. It gets OptiX-IR, then PTX.
+    /// An NVIDIA GPU through OptiX, named as for [`cuda`](Self::cuda). It gets OptiX-IR, then PTX.
     pub fn optix(gpu: ComputeCapability, driver: Version) -> Self {
-        Self::new(select::Platform::Optix(select::Cuda {
-            gpu,
-            driver: DriverVersion::of_cuda(driver),
-            detected: true,
-        }))
+        Self::new(select::Platform::Optix(described(gpu, driver)))
     }
 
     /// An OpenCL device that takes SPIR-V up to this version, or none. It gets SPIR-V, then source.
@@ -120,6 +118,14 @@ impl Platform {
     /// Whether PTX is ignored.
     pub fn disables_jit(&self) -> bool {
         self.policy.disable_jit
+    }
+}
+
+fn described(gpu: ComputeCapability, driver: Version) -> select::Cuda {
+    select::Cuda {
+        gpu,
+        driver: DriverVersion::parse(&driver.to_string()).unwrap_or(DriverVersion::of_cuda(driver)),
+        detected: true,
     }
 }
 

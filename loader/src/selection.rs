@@ -12,6 +12,7 @@ pub struct Selection {
     module: String,
     platform: Platform,
     candidates: Vec<Image>,
+    is_certain: bool,
     passed_over: Vec<PassedOver>,
 }
 
@@ -45,6 +46,7 @@ impl Pack {
         Ok(Selection {
             module: module.to_owned(),
             platform: platform.clone(),
+            is_certain: selection.candidates.iter().any(|it| !it.uncertain),
             candidates: selection
                 .candidates
                 .iter()
@@ -64,6 +66,11 @@ impl Selection {
         self.candidates
             .first()
             .ok_or_else(|| self.failure(&[], false))
+    }
+
+    /// Whether an image is sure to run. A desktop cubin on a Tegra is only worth a try.
+    pub fn is_certain(&self) -> bool {
+        self.is_certain
     }
 
     /// The images that fit, best first.

@@ -4,7 +4,7 @@ use kernpack_formats::gpus::{DriverVersion, Gpu, nvidia};
 use kernpack_formats::select::Reason;
 use rayon::prelude::*;
 
-use crate::coverage::{Coverage, Extent, Floor, Verdict};
+use crate::coverage::{Coverage, Floor, Verdict};
 use crate::input::{Contents, Library};
 use crate::text::{self, printable, some_of};
 
@@ -105,6 +105,15 @@ fn judge<'a>(library: &'a Library, policy: &Policy) -> (Judged<'a>, Vec<Miss>) {
         message: format!("{}: {message}", printable(&library.name)),
     };
     let mut misses = Vec::new();
+    if policy.gpus.is_some() || policy.driver.is_some() {
+        misses.extend(library.images().filter(|it| it.is_repaired).map(|image| {
+            let file = printable(&image.file.member);
+            miss(
+                None,
+                format!("the driver refuses {file} as it is saved; `kernpack pack` repairs it"),
+            )
+        }));
+    }
     let gpus = if let Some(gpus) = &policy.gpus {
         let rows = gpus.iter().map(|gpu| library.coverage(gpu, policy.driver));
         let rows: Vec<_> = rows.filter(Coverage::applies).collect();
@@ -115,7 +124,7 @@ fn judge<'a>(library: &'a Library, policy: &Policy) -> (Judged<'a>, Vec<Miss>) {
         rows
     } else {
         if policy.driver.is_some() || policy.native {
-            let built_for = built_for(library);
+            let built_for = built_for(library, policy.native);
             let supported = built_for
                 .iter()
                 .filter(|it| supports(policy.driver, &it.gpu));
@@ -153,14 +162,15 @@ fn judge<'a>(library: &'a Library, policy: &Policy) -> (Judged<'a>, Vec<Miss>) {
     )
 }
 
-/// The GPUs that the library has machine code for; or, if there are none, any code.
-fn built_for(library: &Library) -> Vec<Coverage<'_>> {
+/// The GPUs that the library covers; with `native`, those that it has machine code for, if any.
+///
+/// Tegras have drivers of their own, and are left out where they get nothing but JIT.
+fn built_for(library: &Library, native: bool) -> Vec<Coverage<'_>> {
     let mut survey = library.survey(None);
-    let has_native = survey.iter().any(|row| !row.native.is_empty());
-    let best = survey.iter().map(Coverage::extent).max();
-    survey.retain(|row| match has_native {
-        true => !row.native.is_empty(),
-        false => row.extent() != Extent::None && Some(row.extent()) == best,
+    let only_native = native && survey.iter().any(|row| !row.native.is_empty());
+    survey.retain(|row| {
+        let is_tegra = matches!(row.gpu, Gpu::Nvidia(gpu) if nvidia::is_tegra(gpu));
+        !row.native.is_empty() || !(only_native || is_tegra || row.jit.is_empty())
     });
     survey
 }

@@ -64,7 +64,9 @@ pub fn extract<'a>(
             Err(damage) => return Ok(Err(damage)),
         };
         let path = folder.join(&relative);
-        output::refuse_overwriting(contents.name.as_ref(), &path)?;
+        if output::is_same_file(contents.name.as_ref(), &path) && fs::read(&path)? != *bytes {
+            output::refuse_overwriting(&path, &path)?;
+        }
         make_folders(folder, &relative)
             .and_then(|()| output::replace(&path, |file| file.write_all(&bytes)))
             .map_err(|error| output::cannot_write(&path, error))?;

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use crate::input::{self, Contents, Purpose};
 use crate::{Error, Result};
 
 /// A file that appears under its name only when it is [finished](Self::finish).
@@ -16,6 +17,14 @@ pub(crate) struct Output {
 impl Output {
     /// Fails now, before any long work, where `path` cannot be written.
     pub(crate) fn create(path: &Path) -> Result<Self> {
+        if ["-", "/dev/stdout"]
+            .iter()
+            .any(|name| path == Path::new(name))
+        {
+            return Err(Error::invalid(
+                "the output must be a file, since the summary goes to stdout",
+            ));
+        }
         // Through a symbolic link, the file that it names is replaced.
         let resolved = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let draft = if resolved.is_dir() {
@@ -60,13 +69,26 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     output.finish(None)
 }
 
-/// Refuses an output that would replace an input of another form.
+/// Refuses an output that would replace an input of another form, or GPU code in an input folder.
 pub fn refuse_overwriting(input: &Path, output: &Path) -> Result<()> {
-    if is_same_file(input, output) {
+    if is_same_file(input, output) || (is_inside(input, output) && code_in(output).is_some()) {
         let message = "the output would replace this input; give it another name";
-        return Err(Error::invalid(message).within(input.display()));
+        return Err(Error::invalid(message).within(output.display()));
     }
     Ok(())
+}
+
+/// Whether `path` exists below `folder`.
+pub(crate) fn is_inside(folder: &Path, path: &Path) -> bool {
+    fs::canonicalize(folder)
+        .is_ok_and(|it| fs::canonicalize(path).is_ok_and(|path| path.starts_with(it)))
+}
+
+/// What the file at an output's place holds, if that is GPU code.
+pub(crate) fn code_in(path: &Path) -> Option<Contents> {
+    input::read(path, Purpose::Report)
+        .ok()
+        .filter(|it| !it.libraries.is_empty())
 }
 
 pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {

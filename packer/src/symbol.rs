@@ -1,6 +1,12 @@
 //! The names of kernels.
 
 use std::borrow::Cow;
+use std::fmt;
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+/// A name that demangles to more than this many times its length is shown mangled.
+const MAX_GROWTH: usize = 100;
 
 /// Parts of a mangled name that nvcc derives from the source's path, and what stands in for them.
 const PATH_DEPENDENT: [(&str, &str); 2] = [
@@ -42,9 +48,33 @@ pub fn stable(name: &str) -> String {
 
 /// The name as in the source, or as it is if it is not mangled.
 pub fn demangle(name: &str) -> Cow<'_, str> {
-    let mangled = Some(without_static_prefix(name)).filter(|name| name.starts_with("_Z"));
-    let demangled = mangled.and_then(|name| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
-    demangled.map_or(name.into(), Cow::Owned)
+    demangled(name, &DemangleOptions::new()).map_or(name.into(), Cow::Owned)
+}
+
+/// As [`demangle`], without the types of the parameters and the result.
+pub(crate) fn without_parameters(name: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    demangled(name, &options).unwrap_or_else(|| name.to_owned())
+}
+
+fn demangled(name: &str, options: &DemangleOptions) -> Option<String> {
+    /// A name refers back to its own parts, so a short one can stand for gigabytes.
+    struct Capped(String, usize);
+
+    impl fmt::Write for Capped {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.1 = self.1.checked_sub(text.len()).ok_or(fmt::Error)?;
+            self.0.write_str(text)
+        }
+    }
+
+    let mangled = Some(without_static_prefix(name)).filter(|name| name.starts_with("_Z"))?;
+    let mut out = Capped(String::new(), MAX_GROWTH * mangled.len());
+    Symbol::new(mangled)
+        .ok()?
+        .structured_demangle(&mut out, options)
+        .ok()?;
+    Some(out.0)
 }
 
 /// With `-rdc`, a static kernel is `__nv_static_`, a length, `_`, an id that long, `_` and its name.
@@ -123,6 +153,16 @@ mod tests {
         ] {
             assert_eq!(stable(name), expected);
         }
+    }
+
+    #[test]
+    fn a_name_that_doubles_over_and_over_stays_mangled() {
+        let pairs = "0123456789ABCDEFGHIJKLMNOPQ"
+            .chars()
+            .map(|it| format!("S_IS{it}_S{it}_E"));
+        let name = format!("_Z1f1pIiiE{}", pairs.collect::<String>());
+        assert_eq!(demangle(&name[..30]).matches("int").count(), 2 + 4 + 8);
+        assert_eq!(demangle(&name), name);
     }
 
     #[test]

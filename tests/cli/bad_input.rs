@@ -302,3 +302,52 @@ fn names_from_an_input_cannot_steer_a_terminal() {
         ran.lacks("\x1b").lacks("\x07").lacks("\nerror: forged");
     }
 }
+
+#[test]
+fn a_folder_hides_no_damage_and_invents_none() {
+    let sandbox = Sandbox::default();
+    sandbox.ok("pack @saxpy.sm_80.cubin -o k.kpk");
+    sandbox.write("in/good.kpk", sandbox.read("k.kpk"));
+    sandbox.write("in/cpu.s", ".version \"01.01\"\n");
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("nowhere", sandbox.path("in/notes.txt")).unwrap();
+    sandbox.ok("check in --gpus A100");
+    for (bytes, cause) in [
+        (Vec::new(), "the file is empty"),
+        (b"\x7fEL".into(), "cut off"),
+        (
+            make::library(&[(".rodata", &make::flipped(&sandbox.read("k.kpk"), 50))]),
+            "header is damaged",
+        ),
+    ] {
+        sandbox.write("in/k.so", bytes);
+        sandbox.run("check in --gpus A100").exits(2).says(cause);
+    }
+}
+
+#[test]
+fn symbols_cannot_multiply_one_long_name() {
+    let sandbox = Sandbox::default();
+    let mut cubin = fixture("saxpy.sm_80.cubin");
+    let elf = goblin::elf::Elf::parse(&cubin).unwrap();
+    let header_of = |name: &str| {
+        let index = elf
+            .section_headers
+            .iter()
+            .position(|it| &elf.shdr_strtab[it.sh_name] == name);
+        elf.header.e_shoff as usize + 64 * index.unwrap()
+    };
+    let tables = [
+        (header_of(".strtab"), vec![b'x'; 250_000]),
+        (header_of(".symtab"), vec![0; 240_000]),
+    ];
+    for (header, table) in tables {
+        let extent = [cubin.len() as u64, table.len() as u64].map(u64::to_le_bytes);
+        cubin[header + 24..][..16].copy_from_slice(extent.as_flattened());
+        cubin.extend(table);
+    }
+    sandbox.write("k.cubin", cubin);
+    run_capped(&sandbox, "list k.cubin")
+        .exits(2)
+        .says("names add up to far more than the file");
+}

@@ -235,3 +235,42 @@ fn the_size_limit_is_the_files() {
         .exits(2)
         .says("not a size");
 }
+
+#[test]
+fn a_driver_alone_is_held_against_all_that_a_library_covers() {
+    let sandbox = Sandbox::default();
+    sandbox.ok("pack @saxpy.sm_120.cubin @saxpy.compute_75.ptx -o old-ptx.kpk");
+    sandbox.ok("check old-ptx.kpk --driver 535");
+    sandbox.ok("pack m=@formats/cuda118_sm_90.cubin m=@tiles.compute_75.ptx -o new-ptx.kpk");
+    sandbox
+        .run("check new-ptx.kpk --driver 535")
+        .exits(1)
+        .prints("no code for sm_75");
+}
+
+#[test]
+fn this_machines_gpus_are_judged_with_its_driver() {
+    let sandbox = Sandbox::with_gpus("9.0").env("KERNPACK_FAKE_CUDA", "12.2");
+    sandbox
+        .run("check @saxpy.sm_90.cubin --gpus native")
+        .exits(1)
+        .prints("driver 535");
+}
+
+#[test]
+fn a_cuda_version_in_a_gpus_place_is_warned_of() {
+    Sandbox::default()
+        .ok("check @saxpy.sm_120.cubin --gpus 12.8")
+        .says("belongs behind --driver");
+}
+
+#[test]
+fn shipped_ptx_that_the_driver_would_refuse_is_a_miss() {
+    let sandbox = Sandbox::default();
+    let ptx = [b"\xef\xbb\xbf", &fixture("saxpy.compute_75.ptx")[..]].concat();
+    sandbox.write("k.whl", make::zip(&[("k/k.ptx", &ptx)]));
+    sandbox
+        .run("check k.whl --gpus H100")
+        .exits(1)
+        .prints("the driver refuses k/k.ptx as it is saved");
+}

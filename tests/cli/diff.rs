@@ -142,3 +142,71 @@ fn the_libraries_of_wheels_are_paired_in_spite_of_their_versions() {
         .prints("(added)")
         .prints("gained: sm_80");
 }
+
+#[test]
+fn a_kernel_that_gains_a_parameter_keeps_its_module() {
+    let sandbox = Sandbox::default();
+    for (name, kernel) in [("old.so", "_Z4fillPf"), ("new.so", "_Z4fillPfi")] {
+        write(
+            &sandbox,
+            name,
+            &[
+                vec![make::ptx_of("sm_80", &[kernel])],
+                vec![make::ptx_of("sm_80", &["f"])],
+            ],
+        );
+    }
+    sandbox
+        .ok("diff old.so new.so --fail-on-loss")
+        .prints("1 kernel added")
+        .lacks("module");
+}
+
+#[test]
+fn code_that_misses_one_gpu_is_told() {
+    let sandbox = Sandbox::default();
+    let both = || {
+        vec![
+            make::ptx_of("sm_80", &["f", "g"]),
+            make::ptx_of("sm_90", &["f", "g"]),
+        ]
+    };
+    write(&sandbox, "old.so", &[both()]);
+    write(
+        &sandbox,
+        "less.so",
+        &[vec![
+            make::ptx_of("sm_80", &["f", "g"]),
+            make::ptx_of("sm_90", &["f"]),
+        ]],
+    );
+    write(
+        &sandbox,
+        "more.so",
+        &[both(), vec![make::ptx_of("sm_86", &["h"])]],
+    );
+    let kernels = sandbox
+        .ok("diff old.so less.so --json")
+        .rows("/libraries/0/kernels", &["change", "name", "image"]);
+    assert_eq!(kernels, ["removed g compute_90 PTX"]);
+    sandbox
+        .ok("diff old.so more.so --fail-on-loss")
+        .prints("new code does not run on: sm_80,");
+}
+
+#[test]
+fn many_renamed_modules_with_one_kernel_name_are_paired() {
+    let sandbox = Sandbox::default();
+    for (release, number) in ["old", "new"]
+        .iter()
+        .flat_map(|it| (0..100).map(move |n| (it, n)))
+    {
+        sandbox.write(
+            &format!("{release}/{release}{number}.ptx"),
+            make::ptx_of("sm_80", &["triton_"]),
+        );
+    }
+    sandbox
+        .ok("diff old new --fail-on-loss")
+        .prints("no change");
+}

@@ -147,3 +147,25 @@ mod linux {
         }
     }
 }
+
+#[test]
+fn an_output_in_an_input_folder_replaces_no_input() {
+    let sandbox = Sandbox::default();
+    sandbox.write("in/saxpy.sm_90.cubin", fixture("saxpy.sm_90.cubin"));
+    sandbox.write("in/poly.sm_90.cubin", fixture("poly.sm_90.cubin"));
+    for command in ["pack in", "export in --as fatbin --module poly"] {
+        sandbox
+            .run(&format!("{command} -o in/saxpy.sm_90.cubin"))
+            .exits(2)
+            .says("would replace this input");
+    }
+    sandbox.ok("pack @saxpy.sm_80.cubin -o in/k.kpk");
+    sandbox
+        .run("pack in -o in/k.kpk")
+        .exits(2)
+        .says("no other input has the sm_80 cubin of `saxpy`");
+    sandbox
+        .ok("pack in in/k.kpk -o in/k.kpk")
+        .prints("3 images");
+    sandbox.run("pack in -o -").exits(2).says("must be a file");
+}

@@ -200,7 +200,7 @@ fn folders_nested_archives_and_packs_are_slimmed_too() {
     sandbox.ok("pack @poly.sm_80.cubin @poly.sm_90.cubin -o in/k.kpk");
     sandbox
         .ok("slim in -o out --gpus A100")
-        .says("stay as they are, in amd.o");
+        .says("stays as it is, in amd.o");
     assert_eq!(sandbox.files("out"), sandbox.files("in"));
     assert_eq!(sandbox.images("out/deep/k.zip"), ["k/k sm_80 cubin"]);
     assert_eq!(sandbox.images("out/k.kpk"), ["poly sm_80 cubin"]);
@@ -208,4 +208,80 @@ fn folders_nested_archives_and_packs_are_slimmed_too() {
         .run("slim in -o out")
         .exits(2)
         .says("must be a new folder");
+}
+
+#[test]
+fn a_module_that_no_named_gpu_gets_is_never_forgotten() {
+    let sandbox = Sandbox::default();
+    let (saxpy, hopper) = (
+        make::fatbin_of("saxpy.sm_80.cubin"),
+        make::fatbin_of("hopper.sm_90a.cubin"),
+    );
+    let object = make::elf(&[(".nv_fatbin", &saxpy)]);
+    sandbox.write(
+        "rodata.so",
+        make::library(&[(".nv_fatbin", &saxpy), (".rodata", &hopper)]),
+    );
+    sandbox.write("bare.fatbin", [saxpy, hopper].concat());
+    sandbox.write(
+        "rdc.a",
+        make::ar(&[("a.o", &object), ("b.o", &fixture("formats/rdc.o"))]),
+    );
+    for file in ["rodata.so", "bare.fatbin", "rdc.a"] {
+        sandbox.ok(&format!("slim {file} --gpus A100 -o out"));
+        sandbox
+            .run("check out --gpus A100")
+            .exits(1)
+            .prints("partial, 1 of 2");
+    }
+    sandbox.ok("pack @saxpy.sm_80.cubin @hopper.sm_90a.cubin -o k.kpk");
+    sandbox
+        .ok("slim k.kpk --gpus A100 -o out")
+        .says("left out 1 module with no image to keep: hopper");
+}
+
+#[test]
+fn a_list_from_pytorch_keeps_its_ptx() {
+    let sandbox = Sandbox::default();
+    sandbox
+        .ok("slim @containers/saxpy.o --gpus 8.0;9.0+PTX -o with.o")
+        .prints("unchanged");
+    sandbox.ok("slim @containers/saxpy.o --gpus 8.0;9.0 -o without.o");
+    sandbox
+        .run("check without.o --gpus 8.0;9.0+PTX")
+        .exits(1)
+        .prints("no code for future GPUs");
+    sandbox.ok("select without.o --gpu 9.0+PTX");
+}
+
+#[test]
+fn gpus_whose_drivers_end_before_zstd_keep_plain_entries() {
+    let sandbox = Sandbox::default();
+    sandbox.write(
+        "k.fatbin",
+        make::fatbin_of("saxpy.sm_35.cubin saxpy.sm_61.cubin"),
+    );
+    sandbox.ok("slim k.fatbin --recompress -o out.fatbin");
+    assert_eq!(
+        sandbox
+            .ok("list out.fatbin --json")
+            .rows("/images", &["compression"]),
+        ["none", "zstd"]
+    );
+    sandbox.ok("check out.fatbin --gpus K80");
+}
+
+#[test]
+fn a_file_of_unknown_format_is_not_patched() {
+    let sandbox = Sandbox::default();
+    let bytes = [
+        b"#!/bin/sh\n",
+        &fixture("containers/saxpy.plain.fatbin")[..],
+    ]
+    .concat();
+    sandbox.write("k.run", &bytes);
+    sandbox
+        .ok("slim k.run --gpus A100 -o out")
+        .says("stays as it is, in k.run");
+    assert!(sandbox.read("out") == bytes);
 }

@@ -126,3 +126,20 @@ fn a_pinned_digest_catches_substitution() {
         ErrorKind::Io
     );
 }
+
+#[test]
+fn a_described_platform_takes_either_version_of_its_driver() {
+    let orin = ComputeCapability::new(8, 7);
+    assert_eq!(
+        Platform::cuda(orin, Version::new(550, 54)),
+        Platform::cuda(orin, Version::new(12, 4))
+    );
+    let selection = pack("saxpy.sm_80.cubin")
+        .select("saxpy", &Platform::cuda(orin, Version::new(13, 0)))
+        .unwrap();
+    assert!(!selection.is_certain());
+    assert_eq!(
+        selection.best().unwrap().target().compute_capability(),
+        Some(ComputeCapability::new(8, 0))
+    );
+}

@@ -10,20 +10,10 @@ const BRANDS: [&str; 10] = [
     "nvidia", "geforce", "tesla", "quadro", "jetson", "agx", "amd", "radeon", "instinct", "pro",
 ];
 /// Words after a product's name that say nothing about the chip.
-const EDITIONS: [&str; 13] = [
-    "ti",
-    "super",
-    "xtx",
-    "xt",
-    "gre",
-    "laptop",
-    "gpu",
-    "generation",
-    "pcie",
-    "nvl",
-    "hbm3",
-    "sxm4",
-    "sxm5",
+#[rustfmt::skip]
+const EDITIONS: [&str; 20] = [
+    "ti", "super", "xtx", "xt", "gre", "laptop", "gpu", "generation", "pcie", "nvl", "hbm3", "hbm3e",
+    "sxm2", "sxm3", "sxm4", "sxm5", "sxm", "server", "workstation", "edition",
 ];
 /// The most words in a product's name.
 const MAX_NAME_WORDS: usize = 7;
@@ -108,6 +98,12 @@ pub fn gpus<E>(
 }
 
 fn unknown(word: &str, part: &str) -> Error {
+    // A brand is not what is wrong with a product's name.
+    let word = if BRANDS.contains(&&*word.to_ascii_lowercase()) {
+        part
+    } else {
+        word
+    };
     let place = if word == part {
         String::new()
     } else {
@@ -261,6 +257,13 @@ mod tests {
             names("MI300X gfx90a:xnack+ RX 7900 XTX spirv1.2 opencl"),
             "gfx942 gfx90a:xnack+ gfx1100 spirv1.2 opencl"
         );
+    }
+
+    #[test]
+    fn the_names_that_nvidia_smi_prints_are_read() {
+        let list = "Tesla V100-SXM2-16GB, Quadro RTX 6000, NVIDIA RTX A4500, NVIDIA RTX 6000 Ada Generation, \
+                    NVIDIA H100 80GB HBM3, NVIDIA RTX PRO 6000 Blackwell Server Edition";
+        assert_eq!(names(list), "sm_70 sm_75 sm_86 sm_89 sm_90 sm_120");
     }
 
     #[test]

@@ -69,6 +69,15 @@ impl Header {
         })
     }
 
+    /// Whether `data` starts with what points at an index, and so is a header even if it is damaged.
+    pub fn leads_to_index(data: &[u8]) -> bool {
+        /// Where the field is: after the magic, the version and the total length.
+        const INDEX_OFFSET: u64 = 24;
+        let offset = Cursor::at(data, INDEX_OFFSET, "").and_then(|mut field| field.u64());
+        let magic = offset.and_then(|offset| Cursor::at(data, offset, "")?.u32());
+        magic == Ok(zstd::zstd_safe::MAGICNUMBER)
+    }
+
     /// The bytes that [`parse`](Self::parse) reads.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = MAGIC.to_vec();

@@ -16,7 +16,10 @@ const ADDRESS_SIZE_SINCE: Version = Version::new(2, 3);
 
 /// Whether the first word outside comments is the one that starts PTX.
 pub fn is_ptx(text: &[u8]) -> bool {
-    Lexer::new(text).next() == Some(".version".as_bytes())
+    let mut lexer = Lexer::new(text);
+    // Assembly for a CPU may start so too, but has a string next.
+    lexer.next() == Some(".version".as_bytes())
+        && !lexer.next().is_some_and(|it| it.starts_with(b"\""))
 }
 
 /// Describes a PTX text, which may end in NULs.

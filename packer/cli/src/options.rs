@@ -40,10 +40,17 @@ pub(crate) fn driver(text: &str) -> Result<DriverVersion> {
 }
 
 /// The GPUs of a flag that may be repeated; `None` if it was not given.
-pub(crate) fn gpu_list(lists: &[String]) -> Result<Option<Vec<Gpu>>> {
-    (!lists.is_empty())
-        .then(|| gpus::parse(&lists.join(",")))
-        .transpose()
+pub(crate) fn gpu_list(
+    lists: &[String],
+    parse: fn(&str) -> Result<Vec<Gpu>>,
+    out: &mut Terminal,
+) -> Result<Option<Vec<Gpu>>> {
+    if lists.is_empty() {
+        return Ok(None);
+    }
+    let gpus = parse(&lists.join(","))?;
+    out.warnings(gpus::unknown(&gpus));
+    Ok(Some(gpus))
 }
 
 /// The manifest in the current folder, for a command line that does not name `missing`.

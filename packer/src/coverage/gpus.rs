@@ -2,16 +2,38 @@
 
 use std::collections::BTreeSet;
 
-use kernpack_formats::gpus::{Gpu, amd, list, nvidia};
-use kernpack_formats::target::{Gfx, Sm};
+use kernpack_formats::gpus::list::{self, Code, Item};
+use kernpack_formats::gpus::{Gpu, amd, nvidia};
+use kernpack_formats::target::{Gfx, Sm, Suffix};
 use kernpack_formats::{ImageKind, Version};
 
 use crate::input::Image;
 use crate::{Result, machine};
 
 /// The GPUs of a list as people type it. `native` asks this machine's driver.
-pub fn parse(text: &str) -> Result<Vec<Gpu>> {
+pub fn parse_each(text: &str) -> Result<Vec<Gpu>> {
     list::gpus(&list::parse(text)?, machine::gpus)
+}
+
+/// The GPUs that a release is to serve. As in PyTorch's lists, `9.0+PTX` also means future GPUs.
+pub fn parse(text: &str) -> Result<Vec<Gpu>> {
+    let mut items = list::parse(text)?;
+    let has_ptx = |it: &Item| matches!(it, Item::Sm(sm, Code::Both) if sm.suffix == Suffix::Plain);
+    if items.iter().any(has_ptx) {
+        items.push(Item::Other(Gpu::Nvidia(nvidia::FUTURE)));
+    }
+    list::gpus(&items, machine::gpus)
+}
+
+/// Warnings for the GPUs that the table lacks, since `12.8` is more often a CUDA version.
+pub fn unknown(gpus: &[Gpu]) -> impl Iterator<Item = String> {
+    gpus.iter().filter_map(|gpu| match *gpu {
+        Gpu::Nvidia(it) if it != nvidia::FUTURE && nvidia::find(it).is_none() => Some(format!(
+            "no known GPU has compute capability {it}, so it is taken for a new one; a CUDA version \
+             belongs behind --driver"
+        )),
+        _ => None,
+    })
 }
 
 /// The GPUs worth a row in a report on these images, in order.

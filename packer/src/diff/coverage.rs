@@ -1,6 +1,6 @@
 //! How each GPU's lot has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use kernpack_formats::gpus::{Gpu, nvidia};
 use kernpack_formats::select::Platform;
@@ -14,6 +14,8 @@ use crate::input::{Library, Module};
 pub enum Change {
     /// They had an image, and have none.
     Lost,
+    /// They are new, and have no image for a GPU that the library serves otherwise.
+    NewWithoutImage,
     /// They had machine code, and are now compiled by the driver.
     FellBackToJit,
     /// They had code for exactly this GPU, as `sm_90a` is, and now have code without its features.
@@ -101,7 +103,7 @@ fn on_gpu<'a>(
     successors: &[Vec<usize>],
     platform: &Platform,
 ) -> BTreeMap<Change, Vec<&'a str>> {
-    let judge = |library: Option<&'a Library>| -> Vec<(&'a Module, Option<Choice<'a>>)> {
+    let judge = |library: Option<&'a Library>| -> Vec<(&'a Module, Option<Choice<'a>>, bool)> {
         let Some(library) = library else {
             return Vec::new();
         };
@@ -110,12 +112,12 @@ fn on_gpu<'a>(
             .iter()
             .map(|it| library.judge(it, platform, Jit::default()));
         verdicts
-            .map(|it| (it.module, it.served().filter(|_| it.counts)))
+            .map(|it| (it.module, it.served().filter(|_| it.counts), it.counts))
             .collect()
     };
     let (before, after) = (judge(old), judge(new));
     let mut changes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (&(module, was), successors) in before.iter().zip(successors) {
+    for (&(module, was, _), successors) in before.iter().zip(successors) {
         let each = successors.iter().filter_map(|&at| change(was, after[at].1));
         let change = if successors.is_empty() {
             change(was, None)
@@ -130,13 +132,22 @@ fn on_gpu<'a>(
         }
     }
     // A new module is a gain for a GPU only where the library had nothing for it.
-    if before.iter().all(|it| it.1.is_none()) && changes.is_empty() {
-        for (module, _) in after.iter().filter(|it| it.1.is_some()) {
-            changes
-                .entry(Change::Gained)
-                .or_default()
-                .push(module.name.as_str());
-        }
+    let was_served = before.iter().any(|it| it.1.is_some());
+    let is_old: HashSet<usize> = successors.iter().flatten().copied().collect();
+    for (_, &(module, is, counts)) in after
+        .iter()
+        .enumerate()
+        .filter(|it| !is_old.contains(&it.0))
+    {
+        let change = match is {
+            Some(_) if !was_served => Change::Gained,
+            None if was_served && counts && !module.images.is_empty() => Change::NewWithoutImage,
+            _ => continue,
+        };
+        changes
+            .entry(change)
+            .or_default()
+            .push(module.name.as_str());
     }
     changes
 }

@@ -13,7 +13,8 @@ use crate::{Error, kernels, symbol};
 pub(super) struct Inventory<'a> {
     pub(super) library: &'a Library,
     /// Each kernel's size in each image that has it, link input aside.
-    pub(super) kernels: BTreeMap<String, Vec<(&'a ImageInfo, u64)>>,
+    kernels: BTreeMap<String, Vec<(&'a ImageInfo, u64)>>,
+    /// The kernels of each module, by names that outlast a change of their parameters.
     by_module: HashMap<&'a str, BTreeSet<String>>,
 }
 
@@ -47,7 +48,7 @@ impl<'a> Inventory<'a> {
                     .by_module
                     .entry(&listed.module.name)
                     .or_default()
-                    .insert(name.clone());
+                    .insert(symbol::without_parameters(&name));
                 // PTX repeats a kernel's name for each parameter, and the name's length may
                 // depend on the build folder.
                 let size = match info.kind == ImageKind::PTX && name != kernel.name {
@@ -62,6 +63,15 @@ impl<'a> Inventory<'a> {
             }
         }
         inventory
+    }
+
+    /// The kernels of all modules, as they are paired by.
+    pub(super) fn all_kernels(&self) -> BTreeSet<&str> {
+        self.by_module
+            .values()
+            .flatten()
+            .map(String::as_str)
+            .collect()
     }
 
     pub(super) fn modules(&self) -> Vec<Item<'_>> {
@@ -80,11 +90,15 @@ pub(super) fn kernel_changes(
     new: Option<&Inventory<'_>>,
 ) -> Vec<KernelChange> {
     let names = old.iter().chain(&new).flat_map(|it| it.kernels.keys());
+    let new_images = new.iter().flat_map(|it| it.library.images());
+    let new_targets: BTreeSet<String> = new_images.map(|image| image.info.to_string()).collect();
     let change = |name: &String| {
         let [old, new] = [old, new].map(|it| Some(largest_by_target(it?.kernels.get(name)?)));
         let changes: Vec<_> = match (&old, &new) {
+            // A target that is gone altogether is told once, and not for each kernel.
             (Some(old), Some(new)) => (old.iter())
-                .filter_map(|(image, &old)| Some((image, Some(old), Some(*new.get(image)?))))
+                .filter(|(image, _)| new_targets.contains(*image))
+                .map(|(image, &old)| (image, Some(old), new.get(image).copied()))
                 .filter(|(_, old, new)| old != new)
                 .collect(),
             (Some(old), None) => old
@@ -95,9 +109,13 @@ pub(super) fn kernel_changes(
                 .map(|(image, &it)| (image, None, Some(it)))
                 .collect(),
         };
-        // Growth on one target is not to hide behind shrinking on another.
+        // Removal from one target is not to hide behind growth, nor growth behind shrinking.
         let weight = |&(_, old, new): &(_, Option<u64>, Option<u64>)| {
-            (new > old, old.unwrap_or(0).abs_diff(new.unwrap_or(0)))
+            (
+                new.is_none(),
+                new > old,
+                old.unwrap_or(0).abs_diff(new.unwrap_or(0)),
+            )
         };
         let (image, old, new) = changes.into_iter().max_by_key(weight)?;
         Some(KernelChange {

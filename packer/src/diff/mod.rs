@@ -82,7 +82,7 @@ pub fn diff<'a>(
                 Some(names::stem(&inventory.library.name).0),
                 (old.len() == 1 && new.len() == 1).then(String::new),
             ],
-            kernels: inventory.kernels.keys().map(String::as_str).collect(),
+            kernels: inventory.all_kernels(),
         });
         items.collect()
     });

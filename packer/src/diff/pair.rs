@@ -3,6 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+/// A kernel that more items than this have says nothing about which is which.
+const MAX_HOLDERS: usize = 64;
+
 /// A library or module.
 pub(super) struct Item<'a> {
     /// Names that identify it, surest first.
@@ -13,17 +16,22 @@ pub(super) struct Item<'a> {
 /// For each old item, the position of a new one that no other old item has.
 pub(super) fn one_to_one(old: &[Item<'_>], new: &[Item<'_>]) -> Vec<Option<usize>> {
     let (mut found, mut taken) = (vec![None; old.len()], vec![false; new.len()]);
-    for key in 0..3 {
-        let mut free: HashMap<&str, Vec<usize>> = HashMap::new();
+    // After its names, an item is known by having exactly the same kernels.
+    for key in 0..4 {
+        let name_of = |item: &Item<'_>| match item.keys.get(key) {
+            Some(name) => name.clone(),
+            None => {
+                Some(Vec::from_iter(item.kernels.clone()).join(" ")).filter(|it| !it.is_empty())
+            }
+        };
+        let mut free: HashMap<String, Vec<usize>> = HashMap::new();
         for at in (0..new.len()).rev().filter(|&at| !taken[at]) {
-            if let Some(name) = &new[at].keys[key] {
+            if let Some(name) = name_of(&new[at]) {
                 free.entry(name).or_default().push(at);
             }
         }
         for (item, found) in old.iter().zip(&mut found).filter(|it| it.1.is_none()) {
-            *found = item.keys[key]
-                .as_ref()
-                .and_then(|name| free.get_mut(&**name)?.pop());
+            *found = name_of(item).and_then(|name| free.get_mut(&name)?.pop());
             found.inspect(|&at| taken[at] = true);
         }
     }
@@ -74,6 +82,7 @@ fn holders<'a>(items: &[Item<'a>]) -> HashMap<&'a str, Vec<usize>> {
             .iter()
             .for_each(|&kernel| holders.entry(kernel).or_default().push(at));
     }
+    holders.retain(|_, items| items.len() <= MAX_HOLDERS);
     holders
 }
 

@@ -9,7 +9,7 @@ use kernpack_formats::{ImageInfo, ImageKind};
 use rayon::prelude::*;
 
 use super::image::{container, digest_of, kernel_names};
-use super::scan::{Found, Kind, at_offset};
+use super::scan::{Found, Kind, Role, at_offset};
 use super::{Blob, Container, FileName, Image, Location, Module, Purpose};
 use crate::text::some_of;
 use crate::{Error, Result};
@@ -24,14 +24,11 @@ pub(super) fn modules(
     purpose: Purpose,
 ) -> (Vec<Module>, Vec<Error>) {
     let (modules, error) = match &found.kind {
-        &Kind::Fatbin {
-            link_input,
-            device_linked,
-        } => return fatbin(found, file, link_input, device_linked, purpose),
+        &Kind::Fatbin(role) => return fatbin(found, file, role, purpose),
         Kind::Emptied => {
             let container = Container::Fatbin {
                 bytes: found.bytes.clone(),
-                device_linked: false,
+                role: Role::default(),
             };
             (vec![Module::new(container, Vec::new(), Vec::new())], None)
         }
@@ -68,6 +65,7 @@ pub(super) fn pack(bytes: &Blob, file: &Arc<FileName>) -> Result<(Vec<Module>, O
             index,
         },
         kernel_set: None,
+        is_repaired: false,
     };
     let modules = catalog.modules.iter().map(|entry| Module {
         name: entry.name.clone(),
@@ -98,8 +96,7 @@ pub(super) fn pack(bytes: &Blob, file: &Arc<FileName>) -> Result<(Vec<Module>, O
 fn fatbin(
     found: &Found,
     file: &Arc<FileName>,
-    link_input: bool,
-    device_linked: bool,
+    role: Role,
     purpose: Purpose,
 ) -> (Vec<Module>, Vec<Error>) {
     let bytes = &found.bytes;
@@ -132,13 +129,14 @@ fn fatbin(
         }
     }
     // PTX does not always show that it is link input; the company that it keeps does.
-    let has_link_input = link_input || described.iter().any(|(image, _)| image.info.link_input);
+    let has_link_input =
+        role.link_input || described.iter().any(|(image, _)| image.info.link_input);
     for (image, _) in &mut described {
         image.info.link_input |= has_link_input && image.info.kind == ImageKind::PTX;
     }
     let container = Container::Fatbin {
         bytes: bytes.clone(),
-        device_linked,
+        role,
     };
     (module(container, described), errors)
 }
@@ -190,6 +188,7 @@ fn image(
         file: file.clone(),
         stored_size,
         location,
+        is_repaired: false,
         kernel_set: names.as_deref().map(digest_of),
     };
     Ok((image, names.unwrap_or_default()))

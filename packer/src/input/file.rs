@@ -25,6 +25,11 @@ const HOST_EXTENSIONS: [&str; 10] = [
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
+/// Whether files with this extension are GPU code or may hold some.
+pub(super) fn may_hold_code(extension: &str) -> bool {
+    GPU_EXTENSIONS.contains(&extension) || HOST_EXTENSIONS.contains(&extension)
+}
+
 /// What a file that is no archive holds.
 pub(super) struct File {
     purpose: Purpose,
@@ -47,8 +52,9 @@ pub(super) fn read(name: &Arc<FileName>, bytes: &Blob, required: bool, purpose: 
     if let Err(error) = file.fill(name, bytes, &extension) {
         file.problems.push(error);
     }
-    let is_unfetched = bytes.starts_with(LFS_POINTER) && HOST_EXTENSIONS.contains(&&*extension);
-    let expected = required || is_unfetched || GPU_EXTENSIONS.contains(&&*extension);
+    let is_unfetched = bytes.starts_with(LFS_POINTER) && may_hold_code(&extension);
+    let is_stump = elf::MAGIC.starts_with(bytes) && ["so", "dll", "pyd"].contains(&&*extension);
+    let expected = required || is_unfetched || is_stump || GPU_EXTENSIONS.contains(&&*extension);
     if expected && file.modules.is_empty() && file.problems.is_empty() {
         file.problems.push(why_no_code(bytes, &extension));
     }
@@ -79,6 +85,13 @@ impl File {
         if let Some((info, image)) = self.loose_image(bytes, extension)? {
             self.form = Form::Loose;
             self.modules = describe::loose(info, &image, name)?;
+            for image in self
+                .modules
+                .iter_mut()
+                .flat_map(|module| &mut module.images)
+            {
+                image.is_repaired = !self.warnings.is_empty();
+            }
         } else if bytes.starts_with(&fatbin::START[..4]) {
             self.form = Form::Bare(bytes.clone());
             self.add(scan::fatbins(bytes), name);
@@ -91,6 +104,9 @@ impl File {
                 self.problems.push(error);
                 None
             });
+            if host.is_none() {
+                self.form = Form::Unknown;
+            }
             let host = host.unwrap_or_default();
             self.add(scan::host_file(bytes, &host), name);
             for module in &mut self.modules {
@@ -132,9 +148,9 @@ impl File {
         image::check_size(text.len() as u64)?;
         let info = ptx::describe(&text)?;
         let repairs = repairs.iter();
-        self.warnings.extend(
-            repairs.map(|repair| format!("{repair}, since the driver would refuse the PTX")),
-        );
+        self.warnings.extend(repairs.map(|repair| {
+            format!("{repair} while reading, since the driver refuses PTX like this")
+        }));
         let text = match text {
             Cow::Borrowed(text) => bytes.slice(bytes.len() - text.len()..bytes.len()),
             Cow::Owned(text) => Blob::new(text),
@@ -161,7 +177,10 @@ fn why_no_code(bytes: &[u8], extension: &str) -> Error {
         _ if bytes.starts_with(LFS_POINTER) => {
             "this is a Git LFS pointer, not the file itself: fetch that with `git lfs pull`"
         }
-        _ if pack::MAGIC.starts_with(bytes) || fatbin::START.starts_with(bytes) => {
+        _ if [&pack::MAGIC[..], &fatbin::START, &elf::MAGIC]
+            .iter()
+            .any(|it| it.starts_with(bytes)) =>
+        {
             return Error::damaged("the file is cut off");
         }
         _ if extension == "kpk" => return Error::damaged("not a pack: its first bytes are wrong"),

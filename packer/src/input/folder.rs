@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::names;
-use crate::{Error, ErrorKind};
+use super::{file, names};
+use crate::Error;
 
 /// The files below a folder with their lengths, each once however many links name it; and the
 /// errors of what could not be listed.
@@ -21,8 +22,13 @@ pub(super) fn files(folder: &Path, exclude: Option<&Path>) -> (Vec<(PathBuf, u64
         match entry {
             Ok(entry) if entry.file_type().is_file() => entries.push(entry),
             Err(error) if error.loop_ancestor().is_none() => {
-                problems
-                    .push(Error::new(ErrorKind::Io, error.to_string()));
+                let path = error.path().unwrap_or(folder).to_owned();
+                // A link that leads nowhere is part of many a tree, but not in a library's place.
+                let is_dangling = path.is_symlink() && !path.exists();
+                if !is_dangling || file::may_hold_code(&names::extension(&path.to_string_lossy())) {
+                    let cause = error.into_io_error().unwrap_or(ErrorKind::Other.into());
+                    problems.push(Error::io(&path, cause));
+                }
             }
             _ => {}
         }

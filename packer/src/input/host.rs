@@ -18,6 +18,9 @@ const WRAPPER_SECTIONS: [&str; 2] = [".nvFatBinSegment", ".nvFatBi"];
 /// The version of the wrapper that `nvcc -dlink` writes.
 const DEVICE_LINKED_WRAPPER: u32 = 2;
 
+/// More than any name that we look for has.
+const MAX_NAME_LEN: usize = 128;
+
 /// A host file's layout.
 #[derive(Default)]
 pub(super) struct Host {
@@ -70,8 +73,9 @@ fn layout(data: &[u8]) -> object::Result<Host> {
         if let Some((start, _)) = section.file_range()
             && let len @ 1.. = section.data()?.len()
         {
+            let name = section.name_bytes()?;
             host.sections.push(Section {
-                name: String::from_utf8_lossy(section.name_bytes()?).into_owned(),
+                name: String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_LEN)]).into_owned(),
                 range: start as usize..start as usize + len,
                 address: section.address(),
             });

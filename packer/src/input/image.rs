@@ -22,6 +22,8 @@ pub struct Image {
     pub file: Arc<FileName>,
     /// Its share of that file, in bytes.
     pub stored_size: u64,
+    /// It is PTX that the driver refuses as it is stored, and that reading has repaired.
+    pub(crate) is_repaired: bool,
     pub(crate) location: Location,
     /// The digest of its kernels' names, where they were read.
     pub(crate) kernel_set: Option<Digest>,

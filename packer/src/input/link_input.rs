@@ -9,11 +9,7 @@ pub(super) fn attach(modules: &mut [Module]) {
     let is_linked = |module: &Module| {
         matches!(
             module.container,
-            Container::Fatbin {
-                device_linked: true,
-                ..
-            }
-        )
+            Container::Fatbin { role, .. } if role.device_linked)
     };
     let linked: Vec<usize> = (0..modules.len())
         .filter(|&at| is_linked(&modules[at]))

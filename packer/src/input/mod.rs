@@ -8,9 +8,9 @@ mod blob;
 mod describe;
 mod file;
 mod folder;
-mod link_input;
 pub(crate) mod host;
 mod image;
+mod link_input;
 pub mod names;
 mod scan;
 mod walk;
@@ -63,8 +63,10 @@ pub(crate) enum Form {
     Pack(Blob),
     /// The file is nothing but fatbins or offload containers.
     Bare(Blob),
-    /// They are inside a host file, a static library, or other data.
+    /// They are inside a host file or a static library.
     Host(Blob),
+    /// They are inside a file of unknown format, which may have checksums over them.
+    Unknown,
 }
 
 /// The images of one source.
@@ -90,7 +92,7 @@ pub struct Module {
 pub(crate) enum Container {
     Files,
     Pack(Blob),
-    Fatbin { bytes: Blob, device_linked: bool },
+    Fatbin { bytes: Blob, role: scan::Role },
     Offload,
 }
 

@@ -23,16 +23,24 @@ pub(super) struct Found {
 }
 
 pub(super) enum Kind {
-    Fatbin {
-        link_input: bool,
-        device_linked: bool,
-    },
+    Fatbin(Role),
     /// A fatbin whose entries were all dropped in place. Its kernels are still there to be launched.
     Emptied,
     Offload {
         section: Option<Arc<str>>,
     },
     Pack,
+}
+
+/// What its place in a host file says about a fatbin.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Role {
+    /// It is in the section for `-rdc` code.
+    pub(crate) link_input: bool,
+    /// It is the result of `nvcc -dlink`.
+    pub(crate) device_linked: bool,
+    /// Without its entries it would still be found, as [`Kind::Emptied`].
+    pub(crate) shows_emptied: bool,
 }
 
 /// Searches every byte of a host file, or of a file of unknown format.
@@ -155,18 +163,22 @@ fn fatbin_at(
     // A fatbin that never had an entry is not followed by room for one.
     let room = rest.get(fatbin::HEADER_LEN..fatbin::HEADER_LEN + ENTRY_ROOM);
     let is_emptied = fatbin.bytes.len() == fatbin::HEADER_LEN && room == Some(&[0; ENTRY_ROOM]);
-    let kind = match section {
-        Some(_) if is_emptied && !link_input => Kind::Emptied,
-        _ => Kind::Fatbin {
+    let shows_emptied =
+        section.is_some_and(Section::holds_fatbins) && (host.is_object || !link_input);
+    let kind = if is_emptied && shows_emptied {
+        Kind::Emptied
+    } else {
+        Kind::Fatbin(Role {
             link_input,
             device_linked: host.device_linked.contains(&offset),
-        },
+            shows_emptied,
+        })
     };
     Ok(Some((fatbin.bytes.len(), kind)))
 }
 
 fn pack_at(rest: &[u8]) -> Result<Option<(usize, Kind)>> {
-    if !pack::Header::is_intact(rest) {
+    if !pack::Header::is_intact(rest) && !pack::Header::leads_to_index(rest) {
         return Ok(None);
     }
     let len = pack::Header::parse(rest)?.total_len;

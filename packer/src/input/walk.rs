@@ -9,7 +9,8 @@ use rayon::prelude::*;
 
 use super::archive::{self, Allowance, MAX_DEPTH, Zip};
 use super::{
-    Blob, Contents, FileName, Form, Library, Module, Purpose, file, folder, link_input, names, no_gpu_code,
+    Blob, Contents, FileName, Form, Library, Module, Purpose, file, folder, link_input, names,
+    no_gpu_code,
 };
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result};
@@ -48,7 +49,10 @@ pub(super) fn path(path: &Path, exclude: Option<&Path>, purpose: Purpose) -> Res
         );
     }
     let (files, problems) = folder::files(path, exclude);
-    let mut findings = Findings { problems, ..Findings::default() };
+    let mut findings = Findings {
+        problems,
+        ..Findings::default()
+    };
     let read = |(file, _): &(PathBuf, u64)| {
         let member = names::of_path(file.strip_prefix(path).unwrap_or(file));
         match Blob::open(file) {

@@ -1,11 +1,11 @@
 //! One input of a pack.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::compile::Recipe;
 use crate::input::{self, Blob, Module};
-use crate::text::printable;
+use crate::text::{printable, some_of};
 use crate::{Error, Result, output};
 
 /// Something with GPU code in it: an image, a fatbin, a pack, a host file, an archive or a folder.
@@ -76,8 +76,8 @@ impl Input {
         };
         let contents = contents?.whole()?;
         // Adding to a pack in place is fine, since all that it held goes into the new one.
-        if let Some(output) =
-            output.filter(|_| self.bytes.is_none() && contents.as_pack().is_none())
+        if let Some(output) = output
+            .filter(|_| self.bytes.is_none() && contents.as_pack().is_none() && !self.path.is_dir())
         {
             output::refuse_overwriting(&self.path, output)?;
         }
@@ -103,6 +103,42 @@ impl Input {
         }
         Ok((modules, warnings))
     }
+}
+
+/// Refuses to replace a file in an input folder, unless it is a pack of nothing but what is now
+/// being packed again. Such a file is not read, as it is taken for the output of an earlier run.
+pub(super) fn refuse_losing(output: &Path, inputs: &[Input], modules: &[Module]) -> Result<()> {
+    let mut folders = inputs
+        .iter()
+        .filter(|it| it.bytes.is_none() && it.path.is_dir());
+    let folder = folders.find(|it| output::is_inside(&it.path, output));
+    let Some((folder, old)) = folder.and_then(|it| Some((it, output::code_in(output)?))) else {
+        return Ok(());
+    };
+    if old.as_pack().is_none() {
+        return output::refuse_overwriting(&folder.path, output);
+    }
+    let places = |module: &Module| {
+        let images = module.images.iter();
+        images
+            .map(|it| format!("the {} of `{}`", it.info, module.name))
+            .collect::<Vec<_>>()
+    };
+    let kept: HashSet<_> = modules.iter().flat_map(places).collect();
+    let lost: Vec<_> = old
+        .modules()
+        .flat_map(places)
+        .filter(|it| !kept.contains(it))
+        .collect();
+    if lost.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "it is in an input folder, and no other input has {}\nhelp: name it as an input to keep \
+         that, or delete it",
+        some_of(lost)
+    );
+    Err(Error::invalid(message).within(output.display()))
 }
 
 fn has_ptx_only_in_link_input(modules: &[Module]) -> bool {

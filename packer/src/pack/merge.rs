@@ -23,6 +23,7 @@ pub(super) fn merge(
             .or_default()
             .extend(module.images);
     }
+    warnings.extend(gpus::unknown(gpus.unwrap_or_default()));
     let platforms = gpus.map(prune::platforms);
     let (mut merged, mut emptied, mut uneven) = (Vec::new(), Vec::new(), Vec::new());
     for (name, images) in by_name {

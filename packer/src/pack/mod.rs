@@ -128,7 +128,10 @@ impl Packer {
         dependencies.extend(self.dependencies(output));
         let compiled = read(compiled.iter().collect(), output, &mut warnings)?;
 
-        let modules = ready.into_iter().chain(compiled).map(|it| it.1).collect();
+        let modules: Vec<_> = ready.into_iter().chain(compiled).map(|it| it.1).collect();
+        if let Some(output) = output {
+            input::refuse_losing(output, &self.inputs, &modules)?;
+        }
         let modules = merge::merge(modules, self.gpus.as_deref(), &mut warnings)?;
         Ok((modules, warnings, dependencies.into_iter().collect()))
     }

@@ -1,6 +1,6 @@
 //! Copying a folder with some of its files changed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use walkdir::WalkDir;
@@ -45,6 +45,10 @@ pub(super) fn rewrite(
             new => new.cloned(),
         };
         let target = root.join(relative);
+        // A link to a file of this folder will name the slimmed copy.
+        let is_inside = |path: PathBuf| fs::canonicalize(from).is_ok_and(|it| path.starts_with(it));
+        let is_relative = fs::read_link(source).is_ok_and(|link| link.is_relative());
+        let new = new.filter(|_| !(is_relative && fs::canonicalize(source).is_ok_and(is_inside)));
         let copied = match new {
             Some(new) => fs::write(&target, &new)
                 .and_then(|()| fs::set_permissions(&target, fs::metadata(source)?.permissions())),

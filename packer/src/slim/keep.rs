@@ -2,11 +2,11 @@
 
 use kernpack_formats::ImageKind;
 use kernpack_formats::gpus::{DriverVersion, Gpu, nvidia};
-use kernpack_formats::select::{Chooser, Cuda, Platform, Policy};
+use kernpack_formats::select::{Chooser, Cuda, Platform, Policy, select};
 use kernpack_formats::target::{ComputeCapability, Sm};
 
 use crate::coverage::Jit;
-use crate::input::{Form, Image, Library, Module};
+use crate::input::{Container, Image, Library, Module};
 use crate::prune;
 
 /// From this generation on, families still gain members.
@@ -53,6 +53,32 @@ pub(super) fn images(library: &Library, gpus: Option<&[Gpu]>) -> Vec<Vec<bool>> 
     modules.map(of).collect()
 }
 
+/// For each image, whether it serves a GPU whose last driver does not read zstd.
+pub(super) fn without_zstd(module: &Module, gpus: Option<&[Gpu]>) -> Vec<bool> {
+    let is_stuck = |known: &&nvidia::Known| {
+        known
+            .last_driver
+            .is_some_and(|last| last < DriverVersion::FIRST_WITH_ZSTD)
+    };
+    let stuck = nvidia::GPUS
+        .iter()
+        .filter(is_stuck)
+        .map(|it| Gpu::Nvidia(it.capability));
+    let stuck = stuck.filter(|gpu| gpus.is_none_or(|gpus| gpus.contains(gpu)));
+    let policy = Policy {
+        linking: true,
+        ..module.policy
+    };
+    let mut serves = vec![false; module.images.len()];
+    for gpu in stuck {
+        let selection = select(&module.images, &Platform::named(&gpu, None), policy);
+        if let Some(best) = selection.candidates.first().filter(|best| !best.uncertain) {
+            serves[best.image] = true;
+        }
+    }
+    serves
+}
+
 fn falls_back(library: &Library, module: &Module, platform: &Platform) -> bool {
     let choice = library.judge(module, platform, Jit::default()).choice;
     choice.is_some_and(|choice| choice.from_link_input)
@@ -60,17 +86,18 @@ fn falls_back(library: &Library, module: &Module, platform: &Platform) -> bool {
 
 /// Whether a module that no platform has a use for can lose all its images.
 ///
-/// Reports count an emptied fatbin as missing, which would be wrong for one without kernels. A file
-/// that is only fatbins must keep some, and the driver is only known to fall back from a whole one.
+/// Reports must go on counting it as missing if it has kernels, and must not start to if it has
+/// none. And the driver is only known to fall back on link input from a fatbin that has entries.
 fn may_be_emptied(library: &Library, module: &Module, platforms: &[Platform]) -> bool {
-    match library.form {
-        Form::Host(_) if !module.is_link_input() => {
-            module.images.iter().any(|image| !image.info.empty)
-                && !platforms.iter().any(|it| falls_back(library, module, it))
-        }
-        Form::Bare(_) => false,
-        _ => true,
+    let Container::Fatbin { role, .. } = module.container else {
+        return true;
+    };
+    if module.is_link_input() && !module.policy.linking && role.link_input {
+        return true;
     }
+    role.shows_emptied
+        && module.images.iter().any(|image| !image.info.empty)
+        && !platforms.iter().any(|it| falls_back(library, module, it))
 }
 
 /// Keeps all but the cubins that others shadow. PTX stays, since JIT can be forced.

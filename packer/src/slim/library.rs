@@ -19,11 +19,11 @@ pub(super) fn rewrite(
 ) -> Result<Option<Blob>> {
     let keep = keep::images(library, options.gpus.as_deref());
     let rewritten = match &library.form {
-        Form::Loose => Ok(None),
-        Form::Pack(_) => repack(library, &keep, options),
+        Form::Loose | Form::Unknown => Ok(None),
+        Form::Pack(old) => repack(library, old, &keep, options),
         Form::Bare(file) | Form::Host(file) => {
             let modules = library.modules.par_iter().zip(&keep);
-            let fatbins = modules.map(|(it, keep)| fatbin(it, keep, options.recompress, advance));
+            let fatbins = modules.map(|(it, keep)| fatbin(it, keep, options, advance));
             let fatbins: Vec<_> = fatbins.collect::<Result<_>>()?;
             let keeps_length = matches!(library.form, Form::Host(_));
             patch(file, fatbins.into_iter().flatten().collect(), keeps_length)
@@ -32,8 +32,14 @@ pub(super) fn rewrite(
     rewritten.map_err(|error| error.within(&library.name))
 }
 
-fn repack(library: &Library, keep: &[Vec<bool>], options: &Options) -> Result<Option<Blob>> {
-    if keep.iter().flatten().all(|&keep| keep) && !options.recompress {
+fn repack(
+    library: &Library,
+    old: &Blob,
+    keep: &[Vec<bool>],
+    options: &Options,
+) -> Result<Option<Blob>> {
+    let keeps_all = keep.iter().flatten().all(|&keep| keep);
+    if keeps_all && !options.recompress {
         return Ok(None);
     }
     let modules = library.modules.iter().zip(keep).map(|(module, keep)| {
@@ -45,14 +51,15 @@ fn repack(library: &Library, keep: &[Vec<bool>], options: &Options) -> Result<Op
     if modules.is_empty() {
         return Ok(None);
     }
-    Ok(Some(Blob::new(pack::of_modules(modules, options.level)?)))
+    let new = pack::of_modules(modules, options.level)?;
+    Ok((!keeps_all || new.len() < old.len()).then(|| Blob::new(new)))
 }
 
 /// A module's old fatbin and its new one, if it has one and that differs.
 fn fatbin<'a>(
     module: &'a Module,
     keep: &[bool],
-    recompress: bool,
+    options: &Options,
     advance: &(impl Fn(u64) + Sync),
 ) -> Result<Option<(&'a Blob, Vec<u8>)>> {
     let Container::Fatbin { bytes: old, .. } = &module.container else {
@@ -60,17 +67,21 @@ fn fatbin<'a>(
         return Ok(None);
     };
     // An entry of several images stays if one of them does.
-    let mut stays: HashMap<usize, bool> = HashMap::new();
-    for (image, &keep) in module.images.iter().zip(keep) {
+    let mut entries: HashMap<usize, (bool, bool)> = HashMap::new();
+    let plain = keep::without_zstd(module, options.gpus.as_deref());
+    for ((image, &keep), plain) in module.images.iter().zip(keep).zip(plain) {
         if let Location::Entry { entry, .. } = &image.location {
-            *stays.entry(entry.range_in(old).start).or_default() |= keep;
+            let (stays, stays_plain) = entries.entry(entry.range_in(old).start).or_default();
+            (*stays, *stays_plain) = (*stays || keep, *stays_plain || plain);
         }
     }
     let rewrite = |(at, entry): (usize, kernpack_formats::Result<Entry<'a>>)| {
         let entry = entry?;
-        let new = match stays.get(&at) {
-            Some(false) => Cow::Borrowed(&[][..]),
-            _ if recompress => fatbin::recompress(&entry)?.map_or(entry.bytes.into(), Cow::Owned),
+        let new = match entries.get(&at) {
+            Some((false, _)) => Cow::Borrowed(&[][..]),
+            Some((_, false)) if options.recompress => {
+                fatbin::recompress(&entry)?.map_or(entry.bytes.into(), Cow::Owned)
+            }
             _ => entry.bytes.into(),
         };
         advance(entry.bytes.len() as u64);

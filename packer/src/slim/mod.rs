@@ -8,7 +8,7 @@ mod keep;
 mod library;
 mod wheel;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,7 +20,7 @@ use crate::coverage::{Extent, gpus};
 use crate::input::archive::{self, Allowance};
 use crate::input::{self, Blob, Container, Contents, Form, Library, host};
 use crate::output::{self, Output};
-use crate::text::{printable, some_of};
+use crate::text::{count, printable, some_of};
 use crate::{Error, ErrorKind, Level, Result};
 
 /// What [`slim`] is to do. The default drops only what no GPU would ever load.
@@ -59,6 +59,9 @@ pub fn slim(
     let file = (!input.is_dir())
         .then(|| Output::create(output))
         .transpose()?;
+    if !output::is_same_file(input, output) {
+        output::refuse_overwriting(input, output)?;
+    }
     let before = input::read(input, input::Purpose::Images)?.whole()?;
     refuse_useless(&before, options)?;
 
@@ -94,6 +97,7 @@ pub fn slim(
         }
         None => folder::rewrite(input, output, &changes, &mut warnings)?,
     };
+    warnings.extend(dropped_modules(&before, &after));
     Ok(Slimmed {
         before,
         after,
@@ -133,6 +137,7 @@ fn warnings(contents: &Contents, changes: &Changes<'_>, options: &Options) -> Ve
             ));
         }
         let is_rewritable = |module: &input::Module| match module.container {
+            _ if matches!(library.form, Form::Unknown) => false,
             Container::Pack(_) => matches!(library.form, Form::Pack(_)),
             _ => module.is_fatbin(),
         };
@@ -140,11 +145,26 @@ fn warnings(contents: &Contents, changes: &Changes<'_>, options: &Options) -> Ve
             untouched.push(&library.name);
         }
     }
-    if options.gpus.is_some() && !untouched.is_empty() {
+    if (options.gpus.is_some() || options.recompress) && !untouched.is_empty() {
         warnings.push(format!(
-            "offload bundles, embedded packs and loose images stay as they are, in {}",
+            "only packs, and fatbins alone or in ELF and Windows files, are rewritten; other GPU code \
+             stays as it is, in {}",
             some_of(untouched)
         ));
     }
     warnings
+}
+
+/// A pack keeps no trace of a module without images, so later reports cannot miss it.
+fn dropped_modules(before: &Contents, after: &Contents) -> Option<String> {
+    let left: HashSet<&str> = after.modules().map(|module| &*module.name).collect();
+    let in_packs = before
+        .modules()
+        .filter(|it| matches!(it.container, Container::Pack(_)));
+    let gone: Vec<_> = in_packs
+        .map(|it| &*it.name)
+        .filter(|name| !left.contains(name))
+        .collect();
+    let (modules, names) = (count(gone.len(), "module"), some_of(&gone));
+    (!gone.is_empty()).then(|| format!("left out {modules} with no image to keep: {names}"))
 }

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use kernpack::Driver;
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_packer::Result;
 use kernpack_packer::check::{Check, Judged, Policy, check};
@@ -53,9 +54,13 @@ impl Args {
             Some(path) => (path, Policy::default()),
             None => of_manifest(options::manifest_here("a file")?)?,
         };
+        // This machine's GPUs come with this machine's driver.
+        let is_here = matches!(&self.gpus[..], [only] if only.eq_ignore_ascii_case("native"));
+        let driver_here = is_here.then(Driver::get).and_then(Result::ok);
+        let driver_here = driver_here.map(|it| DriverVersion::of_cuda(it.version()));
         let policy = Policy {
-            gpus: options::gpu_list(&self.gpus)?.or(stated.gpus),
-            driver: self.driver.or(stated.driver),
+            gpus: options::gpu_list(&self.gpus, gpus::parse, out)?.or(stated.gpus),
+            driver: self.driver.or(stated.driver).or(driver_here),
             native: self.native || stated.native,
             allow_partial: self.allow_partial || stated.allow_partial,
             max_size: self.max_size.or(stated.max_size),

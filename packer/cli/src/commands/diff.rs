@@ -69,6 +69,7 @@ impl Args {
 fn words(change: Change) -> (&'static str, &'static str) {
     match change {
         Change::Lost => ("lost", "lost"),
+        Change::NewWithoutImage => ("new_without_image", "new code does not run on"),
         Change::FellBackToJit => ("fell_back_to_jit", "fell back to JIT"),
         Change::FellBackToGeneric => ("fell_back_to_generic", "fell back from `a` or `f` code"),
         Change::NowNative => ("now_native", "no longer JIT"),

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_packer::Result;
+use kernpack_packer::coverage::gpus;
 use kernpack_packer::extract::extract;
 use kernpack_packer::input::Purpose;
 use kernpack_packer::machine::Subject;
@@ -36,7 +37,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
-        let gpus = options::gpu_list(&self.gpu)?;
+        let gpus = options::gpu_list(&self.gpu, gpus::parse_each, out)?;
         let subjects = gpus
             .map(|gpus| Subject::all(Some(&gpus), self.driver))
             .transpose()?;

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_formats::select::explain;
 use kernpack_packer::Result;
-use kernpack_packer::coverage::Verdict;
+use kernpack_packer::coverage::{Verdict, gpus};
 use kernpack_packer::input::{Contents, Purpose};
 use kernpack_packer::machine::Subject;
 use kernpack_packer::text::printable;
@@ -34,7 +34,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
-        let gpus = options::gpu_list(&self.gpu)?;
+        let gpus = options::gpu_list(&self.gpu, gpus::parse_each, out)?;
         let contents = options::read(&self.file, Purpose::Images, out)?;
         let subjects = Subject::all(gpus.as_deref(), self.driver)?;
         let (mut fine, mut platforms) = (true, Vec::new());

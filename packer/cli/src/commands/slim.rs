@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_packer::Result;
+use kernpack_packer::coverage::gpus;
 use kernpack_packer::input::Library;
 use kernpack_packer::slim::{Options, Slimmed, slim};
 use kernpack_packer::text::{count, printable, size};
@@ -43,7 +44,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
         let options = Options {
-            gpus: options::gpu_list(&self.gpus)?,
+            gpus: options::gpu_list(&self.gpus, gpus::parse, out)?,
             recompress: self.recompress,
             level: self.level.into(),
         };
