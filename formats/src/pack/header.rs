@@ -73,9 +73,10 @@ impl Header {
     pub fn leads_to_index(data: &[u8]) -> bool {
         /// Where the field is: after the magic, the version and the total length.
         const INDEX_OFFSET: u64 = 24;
+        const ZSTD_MAGIC: u32 = 0xfd2f_b528;
         let offset = Cursor::at(data, INDEX_OFFSET, "").and_then(|mut field| field.u64());
         let magic = offset.and_then(|offset| Cursor::at(data, offset, "")?.u32());
-        magic == Ok(zstd::zstd_safe::MAGICNUMBER)
+        magic == Ok(ZSTD_MAGIC)
     }
 
     /// The bytes that [`parse`](Self::parse) reads.
