@@ -3,6 +3,7 @@
 mod layout;
 #[cfg(feature = "containers")]
 mod read;
+pub mod stub;
 mod write;
 
 pub use layout::{Compression, EntryHeader, HEADER_LEN, START, WRAPPER_MAGIC};

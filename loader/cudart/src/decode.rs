@@ -1,0 +1,152 @@
+//! Making a translation unit's fatbin for the GPUs that are present.
+
+use std::env;
+use std::error::Error;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use kernpack::{Device, Driver, Image, ImageKind, Pack};
+use kernpack_formats::fatbin::stub;
+use kernpack_formats::select::{self, Policy};
+use kernpack_formats::{Digest, ImageInfo, fatbin};
+
+use crate::{pack, say, thread};
+
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+/// What stands in for a unit's stubs.
+pub(crate) struct Fatbins {
+    pub(crate) own: Vec<u8>,
+    /// For each of its `-rdc` inputs that is a stub; or none at all where no GPU needs them.
+    pub(crate) link_inputs: Vec<Option<Vec<u8>>>,
+}
+
+/// Decodes the module at this position, and if need be those of its `-rdc` inputs that are packed.
+pub(crate) fn unit(module: u64, link_inputs: &[Option<u64>]) -> Option<(Arc<Pack>, Fatbins)> {
+    // On the caller's thread, which may hold the dynamic loader's lock that opening the driver takes.
+    let decoded: Result<_> = match Driver::get().and_then(Driver::devices) {
+        // cudart is about to find that out and say it.
+        Err(error) if error.is_no_gpu() => return None,
+        Err(error) => Err(error.into()),
+        Ok(gpus) => thread::apart(|| {
+            let pack = pack::open()?;
+            let fatbins = fatbins(&pack, &gpus, module, link_inputs)?;
+            Ok((pack, fatbins))
+        })?,
+    };
+    decoded
+        .inspect_err(|error| {
+            say(format_args!(
+                "this program's GPU code cannot be unpacked: {error}"
+            ));
+        })
+        .ok()
+}
+
+fn fatbins(pack: &Pack, gpus: &[Device], module: u64, inputs: &[Option<u64>]) -> Result<Fatbins> {
+    let module = name(pack, module)?;
+    let (mut images, mut unserved) = (Vec::new(), Vec::new());
+    for gpu in gpus {
+        match pack.select(module, gpu.platform())?.best() {
+            Ok(best) => images.push(best.clone()),
+            Err(why) => unserved.push((gpu, why)),
+        }
+    }
+    if images.is_empty() {
+        // PTX that is too new, or may not be compiled, has error codes of its own.
+        images = pack.images(module)?;
+        images.retain(|image| image.kind() == ImageKind::PTX);
+    }
+
+    let mut link_inputs = Vec::new();
+    if !unserved.is_empty() && !inputs.is_empty() {
+        let mut cannot_link = vec![false; unserved.len()];
+        for &input in inputs {
+            let Some(input) = input.filter(|&input| input != stub::NO_MODULE) else {
+                if input.is_some() {
+                    cannot_link.fill(true);
+                }
+                link_inputs.push(None);
+                continue;
+            };
+            let input = name(pack, input)?;
+            let (all, mut wanted) = (pack.images(input)?, Vec::new());
+            for ((gpu, _), cannot_link) in unserved.iter().zip(&mut cannot_link) {
+                let linkable = linkable(&all, gpu)?;
+                *cannot_link |= linkable.is_empty();
+                wanted.extend(linkable);
+            }
+            link_inputs.push(Some(assemble(input, &wanted)?));
+        }
+        let mut cannot_link = cannot_link.into_iter();
+        unserved.retain(|_| cannot_link.next() == Some(true));
+    }
+
+    // Where another GPU is served, this one may only drive a display, so once is enough.
+    static EXPLAINED: AtomicBool = AtomicBool::new(false);
+    if let Some((_, why)) = unserved.first()
+        && (unserved.len() == gpus.len() || !EXPLAINED.swap(true, Ordering::Relaxed))
+    {
+        say(format_args!(
+            "{why}\nnote: this program is built with nvcc, whose `-gencode` stands for `--arch`"
+        ));
+    }
+    Ok(Fatbins {
+        own: assemble(module, &images)?,
+        link_inputs,
+    })
+}
+
+fn name(pack: &Pack, module: u64) -> Result<&str> {
+    let name = pack.modules().nth(module as usize);
+    Ok(name.ok_or("a stub names a module that its pack does not have")?)
+}
+
+/// The images that the driver could link for a GPU.
+fn linkable(images: &[Image], gpu: &Device) -> Result<Vec<Image>> {
+    let platform = select::Platform::detected(gpu.compute_capability(), Driver::get()?.version());
+    let policy = Policy {
+        force_jit: gpu.platform().forces_jit(),
+        linking: true,
+        ..Policy::default()
+    };
+    let infos: Vec<_> = images.iter().map(entry_info).collect();
+    let candidates = select::select(&infos, &platform, policy).candidates;
+    Ok(candidates
+        .iter()
+        .map(|found| images[found.image].clone())
+        .collect())
+}
+
+/// What a fatbin's entry says of an image.
+fn entry_info(image: &Image) -> ImageInfo {
+    let unused = Digest([0; 32]);
+    ImageInfo {
+        version: image.version(),
+        jit_options: image.jit_options().to_owned(),
+        ..ImageInfo::with_digest(image.kind(), image.target().clone(), image.size(), unused)
+    }
+}
+
+fn assemble(module: &str, images: &[Image]) -> Result<Vec<u8>> {
+    let verbose = env::var_os("KERNPACK_VERBOSE").is_some_and(|value| value == "1");
+    let mut entries = Vec::new();
+    for (index, image) in images.iter().enumerate() {
+        // Several GPUs may get the same one.
+        let is_same =
+            |other: &Image| other.kind() == image.kind() && other.target() == image.target();
+        if images[..index].iter().any(is_same) {
+            continue;
+        }
+        let start = Instant::now();
+        entries.push(fatbin::entry(&entry_info(image), &image.to_bytes()?)?);
+        if verbose {
+            let millis = start.elapsed().as_millis();
+            say(format_args!(
+                "decoded the {image} of module `{module}` in {millis} ms"
+            ));
+        }
+    }
+    Ok(fatbin::assemble(&entries))
+}
