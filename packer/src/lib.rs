@@ -29,6 +29,9 @@ pub mod extract;
 pub mod input;
 #[doc(hidden)]
 pub mod kernels;
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub mod link;
 #[doc(hidden)]
 pub mod machine;
 #[doc(hidden)]

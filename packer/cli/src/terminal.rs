@@ -17,6 +17,8 @@ pub(crate) enum Status {
     No,
     /// Bad usage, or unreadable input.
     Failed,
+    /// The status of the program that the command ran.
+    Passed(u8),
 }
 
 impl Status {
@@ -29,6 +31,7 @@ impl Status {
             Self::Yes => 0,
             Self::No => 1,
             Self::Failed => 2,
+            Self::Passed(code) => code,
         }
     }
 }

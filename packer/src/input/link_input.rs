@@ -28,3 +28,15 @@ pub(super) fn attach(modules: &mut [Module]) {
         }
     }
 }
+
+/// The same for a program from `kernpack link`, whose runtime falls back as the driver would.
+pub(super) fn attach_packed(modules: &mut [Module]) {
+    for user in 0..modules.len() {
+        let image = modules[user].images.first();
+        let names = image.and_then(|image| image.info.metadata.get(super::LINK_INPUTS_KEY));
+        let position = |name| modules.iter().position(|module| module.name == name);
+        if let Some(inputs) = names.and_then(|names| names.split(' ').map(position).collect()) {
+            modules[user].link_inputs = inputs;
+        }
+    }
+}

@@ -27,6 +27,9 @@ pub use image::{FileName, Image};
 use crate::text::some_of;
 use crate::{Error, ErrorKind, Result};
 
+/// The metadata in which `kernpack link` names the modules that a device-linked one falls back on.
+pub(crate) const LINK_INPUTS_KEY: &str = "kernpack.link-inputs";
+
 /// What an input holds.
 pub struct Contents {
     /// The input, as the user named it.

@@ -130,6 +130,9 @@ fn visit(node: &Node<'_>) -> Result<Findings> {
         findings.loose = modules;
     } else if !modules.is_empty() {
         link_input::attach(&mut modules);
+        if let Form::Host(_) = form {
+            link_input::attach_packed(&mut modules);
+        }
         findings.libraries.push(Library {
             name: node.name.member.clone(),
             size: node.bytes.len() as u64,

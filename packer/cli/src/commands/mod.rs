@@ -5,6 +5,7 @@ pub(crate) mod devices;
 pub(crate) mod diff;
 pub(crate) mod export;
 pub(crate) mod extract;
+pub(crate) mod link;
 pub(crate) mod list;
 pub(crate) mod manual;
 pub(crate) mod pack;

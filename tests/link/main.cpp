@@ -1,0 +1,3 @@
+#include "ways.h"
+
+int main(int argc, char **argv) { return run_ways(argc - 1, argv + 1); }
