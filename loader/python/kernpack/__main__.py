@@ -2,6 +2,8 @@
 
 import signal
 import sys
+from itertools import takewhile
+from pathlib import Path
 
 from . import _native
 
@@ -10,7 +12,11 @@ def main() -> int:
     # Python's handler would wait for the command to finish.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return _native.run(["kernpack", *sys.argv[1:]])
+    args = sys.argv[1:]
+    own = takewhile(lambda arg: arg != "--", args)
+    if args[:1] == ["link"] and not any(arg.startswith("--runtime") for arg in own):
+        args.insert(1, f"--runtime={Path(__file__).with_name('libkernpack_cudart.a')}")
+    return _native.run(["kernpack", *args])
 
 
 if __name__ == "__main__":
