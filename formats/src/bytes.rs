@@ -45,6 +45,7 @@ pub fn read_declared(stream: impl Read, size: u64, what: &str) -> Result<Vec<u8>
 }
 
 /// Decompresses one zstd frame that should hold exactly `size` bytes.
+#[cfg(feature = "containers")]
 pub fn unzstd(frame: &[u8], size: u64, what: &str) -> Result<Vec<u8>> {
     // In one call, zstd needs no window of its own. A failure is explained by the slow way.
     if size <= TRUSTED

@@ -9,6 +9,8 @@ pub(crate) mod elf;
 pub(crate) mod mix;
 pub(crate) mod ptx;
 pub(crate) mod rope;
+#[cfg(test)]
+mod tests;
 pub(crate) mod zstd;
 
 pub(crate) use buffer::Buffer;

@@ -1,7 +1,8 @@
 //! Opening a pack and getting its images.
 
 use super::{Catalog, Header, index};
-use crate::bytes::{slice, unzstd};
+use crate::bytes::slice;
+use crate::codec::zstd;
 use crate::store::Store;
 use crate::{Digest, Error, Result};
 
@@ -36,7 +37,8 @@ impl Reader {
                 "the pack's index is damaged: its hash does not match",
             ));
         }
-        let index = unzstd(stored, header.index_len, "the index")?;
+        let index = zstd::decode_to_vec(stored, header.index_len)
+            .map_err(|error| error.within("the index"))?;
         let (catalog, block_table) = index::parse(&index)?;
         let store = Store::parse(
             block_table,

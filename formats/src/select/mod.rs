@@ -121,7 +121,7 @@ pub fn select(images: &[impl Selectable], platform: &Platform, policy: Policy) -
             Err(reason) => selection.passed_over.push((index, reason)),
         }
     }
-    fitting.sort_by_key(|&(_, rank)| Reverse(rank));
+    fitting.sort_unstable_by_key(|&(index, rank)| (Reverse(rank), index));
 
     let cuda = platform.cuda();
     let only = cuda
@@ -141,7 +141,9 @@ pub fn select(images: &[impl Selectable], platform: &Platform, policy: Policy) -
             Err(reason) => selection.passed_over.push((index, reason)),
         }
     }
-    selection.passed_over.sort_by_key(|passed| passed.0);
+    selection
+        .passed_over
+        .sort_unstable_by_key(|passed| passed.0);
     selection
 }
 

@@ -86,3 +86,21 @@ impl<T> Cache<T> {
         };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_value_makes_room() {
+        let cache = Cache::new(3, 100);
+        for key in [0, 1, 0, 2] {
+            cache.keep(&cache.get(key, || Ok(key)).unwrap(), 40);
+        }
+        assert_eq!(
+            [0, 1, 2].map(|key| cache.peek(key).is_some()),
+            [true, false, true]
+        );
+        assert_eq!(cache.weight(), 80);
+    }
+}

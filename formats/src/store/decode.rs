@@ -1,6 +1,6 @@
 //! Getting an image: its blocks are decoded side by side, or found in the cache, and then joined.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -27,7 +27,7 @@ const MAX_THREADS: usize = 16;
 
 /// The blocks of an open pack. Any number of threads may use it at once.
 pub struct Store {
-    table: Table,
+    pub(super) table: Table,
     sizes: Vec<u64>,
     /// For each block, whether more than one image may need it.
     shared: Vec<bool>,
@@ -121,21 +121,30 @@ impl Store {
     }
 
     fn jobs(&self, extents: &[Extent]) -> Jobs {
-        let mut blocks = BTreeMap::new();
+        // What is at hand is held from now on, since its reference gets no job.
+        let (mut needed, mut held) = (BTreeSet::new(), Vec::new());
         for mut next in extents.iter().map(|extent| Some(extent.block)) {
-            while let Some(block) = next.filter(|block| !blocks.contains_key(block)) {
-                let result = OnceLock::new();
-                next = self.table.blocks[block].reference;
-                if let Some(decoded) = self.cache.peek(block) {
-                    self.keep(block, &decoded);
-                    result.get_or_init(|| Ok(decoded));
-                    next = None;
-                }
-                blocks.insert(block, result);
+            while let Some(block) = next.filter(|&block| needed.insert(block)) {
+                let at_hand = self.cache.peek(block);
+                next = self.table.blocks[block]
+                    .reference
+                    .filter(|_| at_hand.is_none());
+                held.extend(at_hand);
             }
         }
+        let mut blocks = Vec::new();
+        for &block in &needed {
+            let at_hand = self
+                .cache
+                .peek(block)
+                .inspect(|decoded| self.keep(block, decoded));
+            blocks.push((
+                block,
+                at_hand.map(Ok).map_or_else(OnceLock::new, OnceLock::from),
+            ));
+        }
         Jobs {
-            blocks: blocks.into_iter().collect(),
+            blocks,
             next: AtomicUsize::new(0),
         }
     }

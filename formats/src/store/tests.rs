@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use proptest::prelude::*;
 
-use super::block::check_of;
-use super::table::Table;
+use super::block::{Codec, check_of};
+use super::form::Form;
+use super::table::{Block, Extent, Recipe, Table};
 use super::*;
 use crate::pack::Catalog;
 use crate::{ErrorKind, ImageInfo, ImageKind, Target};
@@ -206,6 +207,96 @@ fn one_module_decodes_little_and_all_decode_each_block_once() {
     assert!(store.cached_len() > 0);
     store.release();
     assert_eq!(store.cached_len(), 0);
+}
+
+/// These files never change. A change that fails here breaks packs that people have shipped.
+#[test]
+fn released_packs_still_decode() {
+    let packs: [(&[u8], Codec); 2] = [
+        (
+            include_bytes!("released/v1-default.kpk"),
+            Codec::CodeStreams,
+        ),
+        (include_bytes!("released/v1-max.kpk"), Codec::CodeModel),
+    ];
+    for (pack, codec) in packs {
+        let reader = crate::pack::Reader::new(Box::new(pack)).unwrap();
+        let blocks = &reader.store().table.blocks;
+        assert!(
+            blocks
+                .iter()
+                .any(|block| block.codec == codec && block.reference.is_some())
+        );
+        for image in 0..reader.catalog().images.len() {
+            reader.verified_image(image).unwrap();
+        }
+    }
+}
+
+#[test]
+fn an_image_of_many_blocks_decodes_on_any_number_of_threads() {
+    let image: Vec<u8> = (0..13)
+        .flat_map(|seed| noise(seed, 1024).repeat(1024))
+        .collect();
+    let input = Input::default().with(ImageKind::OTHER, vec![image]);
+    let packed = input.pack(Level::Fast);
+    assert_eq!(input.table(&packed).blocks.len(), 4);
+    for threads in [1, 2, 16] {
+        let store = input.open(&packed).unwrap();
+        store.set_threads(threads);
+        assert!(store.image(&packed.payload, 0).unwrap() == input.images[0]);
+    }
+}
+
+#[test]
+fn what_passes_a_limit_is_refused_before_it_is_decoded() {
+    let refusal = |count: usize, codec, len, chained: bool| {
+        let block = |index: usize| Block {
+            codec,
+            reference: index.checked_sub(1).filter(|_| chained),
+            len,
+            stored: 0..0,
+            check: check_of(&[]),
+        };
+        let extents = (0..count)
+            .map(|block| Extent {
+                part: 5,
+                block,
+                range: 0..1,
+            })
+            .collect();
+        let table = Table {
+            blocks: (0..count).map(block).collect(),
+            recipes: vec![Recipe {
+                form: Form::Plain,
+                extents,
+            }],
+        };
+        let input = Input::default().with(ImageKind::OTHER, vec![vec![0; count]]);
+        let store = input.open(&Packed {
+            table: table.to_bytes(),
+            payload: Vec::new(),
+        });
+        store
+            .and_then(|store| store.image(&[], 0))
+            .unwrap_err()
+            .kind()
+    };
+    let depth = usize::from(MAX_DEPTH);
+    assert_eq!(
+        refusal(depth + 1, Codec::Zstd, MAX_BLOCK_LEN, true),
+        ErrorKind::Damaged
+    );
+    assert_eq!(refusal(depth + 2, Codec::Zstd, 1, true), ErrorKind::Limit);
+    assert_eq!(
+        refusal(1, Codec::Zstd, MAX_BLOCK_LEN + 1, false),
+        ErrorKind::Limit
+    );
+    assert_eq!(
+        refusal(9, Codec::Zstd, MAX_BLOCK_LEN, false),
+        ErrorKind::Limit
+    );
+    assert_eq!(refusal(100, Codec::CodeModel, 16, false), ErrorKind::Limit);
 }
 
 static VICTIMS: LazyLock<(Input, [Packed; 4])> = LazyLock::new(|| {

@@ -77,12 +77,22 @@ impl<'a> Images<'a> {
                     .saturating_add(MIN_BUDGET),
             ),
         };
-        let surveys = (0..infos.len()).into_par_iter().map(|image| match level {
+        let survey = |image: usize| match level {
             _ if images.originals[image] != image => Ok(Survey::plain(0)),
             Level::None | Level::Fast => Ok(Survey::plain(infos[image].size as usize)),
             Level::Default | Level::Max => Ok(Survey::of(infos[image].kind, &images.read(image)?)),
-        });
-        images.surveys = surveys.collect::<Result<_>>()?;
+        };
+        // In batches, so that many threads do not hold a large image each.
+        let (mut surveys, mut batch_size) = (Vec::new(), 0);
+        for (index, info) in infos.iter().enumerate() {
+            batch_size += info.size;
+            if batch_size > largest as u64 + MIN_BUDGET as u64 || index + 1 == infos.len() {
+                let batch = (surveys.len()..=index).into_par_iter().map(survey);
+                surveys.extend(batch.collect::<Result<Vec<_>>>()?);
+                batch_size = 0;
+            }
+        }
+        images.surveys = surveys;
         Ok(images)
     }
 
@@ -116,8 +126,11 @@ impl<'a> Images<'a> {
     pub(super) fn gather(&self, segments: &[Segment]) -> Result<Vec<u8>> {
         let mut bytes =
             Vec::with_capacity(segments.iter().map(|segment| segment.range.len()).sum());
-        for segment in segments {
-            bytes.extend(&self.parts(segment.image)?.parts[segment.part][segment.range.clone()]);
+        for segments in segments.chunk_by(|a, b| a.image == b.image) {
+            let split = self.parts(segments[0].image)?;
+            for segment in segments {
+                bytes.extend(&split.parts[segment.part][segment.range.clone()]);
+            }
         }
         Ok(bytes)
     }

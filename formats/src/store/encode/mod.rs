@@ -80,7 +80,7 @@ impl Settings {
             },
             Level::Fast => fast,
             Level::Default => Self {
-                shared_len: 4 * MIB,
+                shared_len: 5 * MIB / 2,
                 shared_ptx_len: 16 * MIB,
                 code_len: MIB..=8 * MIB,
                 data_len: 8 * MIB,

@@ -50,10 +50,12 @@ pub(super) fn choose(plan: &mut Plan, images: &Images<'_>, settings: &Settings) 
         if group.len() == 1 {
             continue;
         }
-        let samples: Vec<Sample> = group
-            .par_iter()
-            .map(|block| Sample::of(block, images))
-            .collect::<Result<_>>()?;
+        // Neighbouring blocks come from the same images, which are then read only once.
+        let mut samples = Vec::new();
+        for blocks in group.chunks(rayon::current_num_threads()) {
+            let batch = blocks.par_iter().map(|block| Sample::of(block, images));
+            samples.extend(batch.collect::<Result<Vec<_>>>()?);
+        }
         let mut families: BTreeMap<Family, Vec<usize>> = BTreeMap::new();
         let has_code = group.iter().any(|block| block.isa.is_some());
         let depth = if has_code {

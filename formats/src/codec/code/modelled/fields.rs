@@ -202,7 +202,7 @@ impl<C: Coder> Fields<'_, C> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn operand(&mut self, field: usize, flag: u8) {
         let (recent, word) = (&*self.recent, self.word);
         let (predicted, model, previous) =
@@ -298,12 +298,13 @@ impl<C: Coder> Fields<'_, C> {
 
     /// Codes the bytes of a wrong immediate, from the top.
     fn immediate(&mut self) {
+        /// The guesses whose agreement with the prediction decides what the votes count.
+        const VOTERS: u32 = 0b10_1110;
         let (recent, registers, opcode) = (&*self.recent, self.guide.registers, self.opcode);
         let like = recent.of_opcode(opcode);
         let of = |word: Word| word.immediate(registers);
         let (predicted, last, before) = (of(self.word), of(like.last), of(like.before));
-        let slot = (hash(predicted as u32, []).wrapping_mul(0x9e37_79b1)
-            >> (u32::BITS - REPLACED_BITS)) as usize;
+        let slot = (hash(0, [predicted as u32]) >> (u32::BITS - REPLACED_BITS)) as usize;
         let mut values = [
             predicted,
             recent.replaced[slot],
@@ -331,7 +332,7 @@ impl<C: Coder> Fields<'_, C> {
                 guesses[index] = (value >> shift) as u8;
                 agree |= u32::from(guesses[index] == own) << index;
             }
-            let is_intact = self.word == self.guide.predicted || of(self.word) == predicted;
+            let is_intact = of(self.word) == predicted;
             let hints = [
                 hash(predicted as u32, [above]),
                 hash(agree & 0xff, [is_intact.into(), opcode as u32]),
@@ -340,7 +341,7 @@ impl<C: Coder> Fields<'_, C> {
                 self.correct(
                     field,
                     [hash(last as u32, [above]), hash(predicted as u32, [above])],
-                    agree & 0x2e,
+                    agree & VOTERS,
                     guesses,
                 );
             }

@@ -8,7 +8,7 @@ pub(super) type Price = i32;
 pub(super) const SWITCH: Price = 45;
 
 /// A literal's token and opcode.
-pub(super) const LITERAL: Price = 85;
+pub(super) const LITERAL: Price = 95;
 
 /// What each word of the same shape ahead of a track is taken to be worth when tracks are ranked.
 pub(super) const PROMISE: Price = 6;
@@ -17,7 +17,7 @@ pub(super) const PROMISE: Price = 6;
 pub(super) const MARGIN: Price = 250;
 
 pub(super) fn aside(by: i8) -> Price {
-    53 + 4 * Price::from(by.abs())
+    46 + 4 * Price::from(by.abs())
 }
 
 pub(super) fn jump(distance: u32) -> Price {
@@ -27,8 +27,8 @@ pub(super) fn jump(distance: u32) -> Price {
 #[inline]
 pub(super) fn corrections(predicted: Word, actual: Word, registers: Registers) -> Price {
     /// The first is for the flags; then one for each bit of [`Wrong::common`].
-    const COMMON: [Price; 256] = sums(22, [50, 50, 50, 50, 70, 22, 35, 0]);
-    const RARE: [Price; 256] = sums(0, [30, 30, 30, 30, 30, 40, 0, 0]);
+    const COMMON: [Price; 256] = sums(14, [42, 50, 50, 50, 70, 22, 35, 0]);
+    const RARE: [Price; 256] = sums(0, [30, 40, 40, 40, 40, 40, 0, 0]);
     if predicted == actual {
         return 0;
     }

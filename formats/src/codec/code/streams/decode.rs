@@ -10,7 +10,7 @@ use crate::codec::code::track::{Track, Tracks};
 use crate::codec::code::word::{
     History, OPCODES, OPERANDS, RARE_FIELDS, Registers, WORD_LEN, Word, Wrong, byte,
 };
-use crate::codec::{Buffer, add_difference, zeroed, zstd};
+use crate::codec::{Buffer, add_difference, zstd};
 use crate::{Error, Result};
 
 /// For each opcode, the index of the block's last word with it.
@@ -78,8 +78,7 @@ impl Unpacked {
         if len > words * MAX_BYTES_PER_WORD + MAX_DIRECTORY_LEN {
             return Err(Error::damaged("its streams are too long for its code"));
         }
-        let mut streams = zeroed(len as u64)?;
-        zstd::decode(stored.rest(), &[], &mut streams)?;
+        let streams = zstd::decode_to_vec(stored.rest(), len as u64)?;
         let mut block = Self {
             bytes: Bytes(streams),
             at: [0; shared::COUNT],
@@ -249,7 +248,7 @@ impl Unpacked {
         };
         let mut word = tracks.current.renaming.apply(model, registers);
         if token & token::EXACT == 0 {
-            let wrong = self.correct(&mut word, class, || last_of(model.opcode()));
+            let wrong = self.correct(&mut word, class, last_of(model.opcode()));
             tracks
                 .current
                 .renaming
@@ -259,18 +258,17 @@ impl Unpacked {
     }
 
     /// Replaces the wrong fields of `word`, and returns which of the common ones those were.
+    /// `last` is the block's last word with the same opcode.
     #[inline(always)]
-    fn correct(&mut self, word: &mut Word, class: usize, last: impl FnOnce() -> Word) -> u8 {
+    fn correct(&mut self, word: &mut Word, class: usize, last: Word) -> u8 {
         let (bytes, class) = (&self.bytes, &mut self.classes[class]);
         let wrong = bytes.next(&mut class.at[by_class::WRONG]);
         // Every field's next value is read, and the wrong ones take it: a branch for each would
         // be mispredicted.
         let mut values = Word::default();
         for (i, field) in OPERANDS.into_iter().enumerate() {
-            values.set(
-                field,
-                bytes.peek(&mut self.at[shared::OPERANDS + i], wrong >> i & 1 != 0),
-            );
+            let step = bytes.peek(&mut self.at[shared::OPERANDS + i], wrong >> i & 1 != 0);
+            values.set(field, last.get(field).wrapping_add(step));
         }
         values.set(
             byte::STALL,
@@ -286,7 +284,7 @@ impl Unpacked {
             let bases = [
                 0,
                 word.immediate(class.registers),
-                last().immediate(class.registers),
+                last.immediate(class.registers),
             ];
             let base = bases[class.base as usize];
             let difference = bytes.varint(&mut class.at[by_class::IMMEDIATE]);

@@ -148,7 +148,7 @@ impl Writer {
             put_if(
                 is_wrong(1 << i),
                 &mut self.shared[shared::OPERANDS + i],
-                word.get(field),
+                word.get(field).wrapping_sub(previous.get(field)),
             );
         }
         put_if(

@@ -1,0 +1,173 @@
+//! Each transform by itself. Damage goes in below zstd, which would otherwise catch most of it.
+
+use std::sync::LazyLock;
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use super::code::word::{OPERANDS, WORD_LEN, Word};
+use super::code::{modelled, streams};
+use super::elf::{self, Isa, Split, part};
+use super::rope::Rope;
+use super::{Buffer, Decoded, ptx, zstd};
+use crate::Result;
+use crate::bytes::{Cursor, put_varint};
+
+macro_rules! images {
+    ($($name:literal),+) => {
+        [$(include_bytes!(concat!("../../../fixtures/images/", $name)).as_slice()),+]
+    };
+}
+
+/// One for each instruction set, and one with Mercury sections.
+const CUBINS: [&[u8]; 6] = images![
+    "reduce.sm_80.cubin",
+    "reduce.sm_52.cubin",
+    "reduce.sm_35.cubin",
+    "saxpy.sm_30.cubin",
+    "reduce.sm_20.cubin",
+    "reduce.sm_120.cubin"
+];
+const PTX: [&[u8]; 2] = images!["reduce.compute_75.ptx", "saxpy.compute_20.ptx"];
+
+fn join(split: &Split, size: usize) -> Result<Vec<u8>> {
+    let mut parts = split.parts.each_ref().map(|part| Rope::new(vec![part]));
+    let code = std::mem::take(&mut parts[part::CODE]);
+    elf::join(&mut parts, code.len(), size as u64)?.finish(code)
+}
+
+fn words(cubin: &[u8]) -> Vec<u8> {
+    std::mem::take(&mut elf::split(cubin).unwrap().parts[part::CODE])
+}
+
+fn reference(words: &[u8]) -> Decoded {
+    Decoded {
+        bytes: Buffer::Heap(words.to_vec()),
+        learnt: None,
+    }
+}
+
+fn decode_streams(stored: &[u8], len: usize, reference: &[u8]) -> Result<Buffer> {
+    streams::Unpacked::new(stored, len / WORD_LEN)?.decode(reference)
+}
+
+/// The packer would hide a fault here, by leaving the image plain.
+#[test]
+fn every_instruction_set_comes_apart_and_back() {
+    let isas = [
+        Isa::Volta,
+        Isa::Maxwell,
+        Isa::Kepler,
+        Isa::EarlyKepler,
+        Isa::Fermi,
+        Isa::Volta,
+    ];
+    for (cubin, isa) in CUBINS.into_iter().zip(isas) {
+        let split = elf::split(cubin).unwrap();
+        assert_eq!(split.isa, isa);
+        assert!(!split.parts[part::CODE].is_empty(), "{isa:?}");
+        assert!(join(&split, cubin.len()).unwrap() == cubin, "{isa:?}");
+    }
+}
+
+#[test]
+fn code_with_other_registers_costs_little() {
+    let original = words(images!["tiles.sm_80.cubin"][0]);
+    let mut renamed = original.clone();
+    for word in renamed.as_chunks_mut::<WORD_LEN>().0 {
+        let opcode = Word::from_bytes(*word).opcode();
+        let registers = Isa::Volta.possible_registers(opcode);
+        for (bit, field) in OPERANDS.into_iter().enumerate() {
+            if registers.0 >> bit & 1 != 0 && word[field] < 128 {
+                word[field] ^= 0x16;
+            }
+        }
+    }
+    let matched = streams::encode(&renamed, &original, Isa::Volta)
+        .unwrap()
+        .len();
+    let bytewise = zstd::encode(&[&renamed], &original, zstd::STRONG)
+        .unwrap()
+        .len();
+    assert!(3 * matched < bytewise, "{matched} against {bytewise}");
+}
+
+/// A block's words, those of its reference, and its streams.
+static STREAMS: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| {
+    let [code, reference] = images!["reduce.sm_90.cubin", "reduce.sm_80.cubin"].map(words);
+    let stored = streams::encode(&code, &reference, Isa::Volta).unwrap();
+    let mut stored = Cursor::new(&stored, "");
+    let mut streams = vec![0; stored.varint_as().unwrap()];
+    zstd::decode(stored.rest(), &[], &mut streams).unwrap();
+    [code, reference, streams]
+});
+
+fn changes() -> impl Strategy<Value = Vec<(Index, u8)>> {
+    prop::collection::vec(any::<(Index, u8)>(), 1..6)
+}
+
+fn change(bytes: &mut [u8], changes: &[(Index, u8)]) {
+    for (at, value) in changes {
+        bytes[at.index(bytes.len())] = *value;
+    }
+}
+
+/// Words with so few values that they match each other in every way.
+fn similar_words() -> impl Strategy<Value = Vec<u8>> {
+    let byte = prop_oneof![12 => Just(0), 1 => 0..4u8, 1 => 253..=255u8];
+    prop::collection::vec(prop::array::uniform16(byte), 0..150).prop_map(Vec::into_flattened)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_words_come_back(code in similar_words(), earlier in similar_words()) {
+        let stored = streams::encode(&code, &earlier, Isa::Volta).unwrap();
+        prop_assert_eq!(&*decode_streams(&stored, code.len(), &earlier).unwrap(), &code[..]);
+
+        let stored = modelled::Parse::of(&code, &earlier, Isa::Volta).encode(&code, &reference(&earlier));
+        let decoded = modelled::decode(&stored, code.len() / WORD_LEN, &reference(&earlier)).unwrap();
+        prop_assert_eq!(&*decoded.bytes, &code[..]);
+    }
+
+    #[test]
+    fn any_text_comes_back(text in prop::sample::select(&PTX[..]), changes in changes()) {
+        let mut text = text.to_vec();
+        change(&mut text, &changes);
+        prop_assert_eq!(ptx::expand(&ptx::shrink(&text), text.len() as u64), Ok(text));
+    }
+
+    #[test]
+    fn damaged_streams_give_an_error_or_the_declared_length(changes in changes()) {
+        let [code, reference, mut streams] = STREAMS.clone();
+        change(&mut streams, &changes);
+        let mut stored = Vec::new();
+        put_varint(&mut stored, streams.len() as u64);
+        stored.extend(zstd::encode(&[&streams], &[], 1).unwrap());
+        prop_assert!(decode_streams(&stored, code.len(), &reference).map_or(true, |words| words.len() == code.len()));
+    }
+
+    #[test]
+    fn noise_for_the_model_gives_an_error_or_the_declared_length(
+        stored in prop::collection::vec(any::<u8>(), 0..2000),
+        words in 0..100usize,
+    ) {
+        let decoded = modelled::decode(&stored, words, &reference(&STREAMS[1]));
+        prop_assert!(decoded.map_or(true, |decoded| decoded.bytes.len() == words * WORD_LEN));
+    }
+
+    #[test]
+    fn damaged_tables_give_an_error_or_the_declared_size(cubin in prop::sample::select(&CUBINS[..]), changes in changes()) {
+        let mut split = elf::split(cubin).unwrap();
+        change(&mut split.parts[part::TABLES], &changes);
+        prop_assert!(join(&split, cubin.len()).map_or(true, |file| file.len() == cubin.len()));
+    }
+
+    #[test]
+    fn damaged_text_gives_an_error_or_the_declared_size(text in prop::sample::select(&PTX[..]), changes in changes()) {
+        let mut shrunk = ptx::shrink(text);
+        change(&mut shrunk, &changes);
+        prop_assert!(ptx::expand(&shrunk, text.len() as u64).map_or(true, |expanded| expanded.len() == text.len()));
+    }
+}
