@@ -5,6 +5,7 @@ mod driver;
 mod generic;
 mod load;
 mod properties;
+mod released;
 mod selection;
 
 use kernpack::Pack;
