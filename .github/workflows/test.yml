@@ -36,5 +36,5 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.88 --profile minimal
-      - run: cargo +1.88 check --locked -p kernpack -p kernpack-cli
+      - run: rustup toolchain install 1.89 --profile minimal
+      - run: cargo +1.89 check --locked -p kernpack -p kernpack-cli

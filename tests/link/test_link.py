@@ -122,11 +122,13 @@ class Runtime(Case):
             sizes = [(self.folder / f"{link}.so").stat().st_size for link in ["ordinary", "packed"]]
             self.assertLess(sizes[1] - sizes[0], 600_000)
 
-    def test_a_program_may_have_its_own_zstd(self):
-        self.compile("zstd.o", "void ZSTD_decompressStream() {} void ZSTD_decompress() {}")
-        self.link(f"c++ -shared zstd.o managed.o {SHARED} -o libk.so")
+    def test_a_program_may_have_its_own_rust_runtime(self):
+        self.compile("rust.o", "void rust_eh_personality() {}")
+        self.link(f"c++ -shared rust.o managed.o {SHARED} -o libk.so")
         self.assert_packed("libk.so", "managed")
-        self.assertRegex(self.sh("nm libk.so"), r"ZSTD_decompress\w*\.kernpack")
+        symbols = self.sh("nm libk.so")
+        self.assertRegex(symbols, r" rust_eh_personality\n")
+        self.assertRegex(symbols, r" rust_eh_personality\.kernpack\n")
 
     def test_it_is_looked_for_in_each_place(self):
         command = f"-- c++ -shared managed.o {SHARED} -o libk.so"

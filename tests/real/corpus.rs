@@ -61,6 +61,9 @@ fn list_agrees_with_an_independent_scanner_on_every_wheel() {
                     .push(image);
             }
         }
+        // The scanner looks only for fatbins, and this is LTO-IR in a file of its own.
+        let loose = by_member.remove("nvidia/nccl/lib/libnccl_device.ltoir");
+        assert_eq!(loose.is_some(), name == "nccl");
         let found: Vec<_> = by_member
             .into_iter()
             .map(|(member, it)| (member, digest(it.into_iter())))

@@ -1,4 +1,4 @@
-//! `pack` and `check` with sources and manifests. `tests/suites/compile` runs the ignored tests,
+//! `pack` and `check` with sources and manifests. `tests/suites/real` runs the ignored tests,
 //! which fetch NVIDIA's compilers.
 
 #![cfg(target_os = "linux")]

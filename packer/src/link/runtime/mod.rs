@@ -1,6 +1,6 @@
 //! Turning `libkernpack_cudart.a` into objects that are private to one link.
 //!
-//! The library holds Rust's standard library and zstd. The program may hold others of either, so
+//! The library holds Rust's standard library. The program may hold another copy of that, so
 //! every symbol is renamed and hidden: neither side can then bind to the other's. What the
 //! wrappers cannot reach is left out here, since `--gc-sections` would change the user's code too.
 
