@@ -65,7 +65,7 @@ pub fn extract<'a>(
         };
         let path = folder.join(&relative);
         if output::is_same_file(contents.name.as_ref(), &path) && fs::read(&path)? != *bytes {
-            output::refuse_overwriting(&path, &path)?;
+            return Err(output::replaces_input(&path));
         }
         make_folders(folder, &relative)
             .and_then(|()| output::replace(&path, |file| file.write_all(&bytes)))

@@ -72,10 +72,14 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Refuses an output that would replace an input of another form, or GPU code in an input folder.
 pub fn refuse_overwriting(input: &Path, output: &Path) -> Result<()> {
     if is_same_file(input, output) || (is_inside(input, output) && code_in(output).is_some()) {
-        let message = "the output would replace this input; give it another name";
-        return Err(Error::invalid(message).within(output.display()));
+        return Err(replaces_input(output));
     }
     Ok(())
+}
+
+pub(crate) fn replaces_input(output: &Path) -> Error {
+    let message = "the output would replace this input; give it another name";
+    Error::invalid(message).within(output.display())
 }
 
 /// Whether `path` exists below `folder`.

@@ -6,6 +6,8 @@ use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::{Error, Result};
+
 /// From this size on, bytes are mapped from a file.
 const MAP_FROM: u64 = 64 << 10;
 
@@ -24,8 +26,13 @@ impl Blob {
         }
     }
 
-    pub(crate) fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        File::open(path)
+            .and_then(Self::of_file)
+            .map_err(|error| Error::io(path, error))
+    }
+
+    fn of_file(file: File) -> io::Result<Self> {
         if file.metadata()?.len() >= MAP_FROM
             && let Ok(mapped) = Self::map(&file)
         {

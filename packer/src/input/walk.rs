@@ -42,11 +42,7 @@ struct Node<'a> {
 pub(super) fn path(path: &Path, exclude: Option<&Path>, purpose: Purpose) -> Result<Contents> {
     let name = path.display().to_string();
     if !path.is_dir() {
-        return blob(
-            &name,
-            Blob::open(path).map_err(|error| Error::io(path, error))?,
-            purpose,
-        );
+        return blob(&name, Blob::open(path)?, purpose);
     }
     let (files, problems) = folder::files(path, exclude);
     let mut findings = Findings {
@@ -57,7 +53,7 @@ pub(super) fn path(path: &Path, exclude: Option<&Path>, purpose: Purpose) -> Res
         let member = names::of_path(file.strip_prefix(path).unwrap_or(file));
         match Blob::open(file) {
             Ok(bytes) => visit_root(member, file.display().to_string(), bytes, false, purpose),
-            Err(error) => Findings::problem(Error::io(file, error)),
+            Err(error) => Findings::problem(error),
         }
     };
     findings.merge(files.par_iter().map(read).collect::<Result<_>>()?)?;

@@ -10,8 +10,8 @@ use object::read::archive::ArchiveFile;
 use object::{archive, elf};
 
 use super::elf::{Elf, damaged};
+use crate::Result;
 use crate::input::Blob;
-use crate::{Error, Result};
 
 /// Whether a file is an ELF object or a static library.
 pub(super) fn is_linkable(path: &Path) -> bool {
@@ -25,10 +25,6 @@ pub(super) fn is_linkable(path: &Path) -> bool {
             || start.starts_with(&archive::THIN_MAGIC)
             || (start.starts_with(&elf::ELFMAG)
                 && start.get(TYPE..) == Some(&elf::ET_REL.0.to_le_bytes())))
-}
-
-pub(super) fn map(path: &Path) -> Result<Blob> {
-    Blob::open(path).map_err(|error| Error::io(path, error))
 }
 
 /// A file that the linker reads.
@@ -48,7 +44,7 @@ impl Input {
             member,
             bytes,
         };
-        let bytes = map(named)?;
+        let bytes = Blob::open(named)?;
         if !bytes.starts_with(&archive::THIN_MAGIC) {
             return Ok(vec![input(None, bytes)]);
         }
@@ -59,7 +55,7 @@ impl Input {
             // No copy of the archive could lead to a copy of a member with an absolute path.
             let file = folder.join(&member);
             if member.is_relative() {
-                members.push(input(Some(member), map(&file)?));
+                members.push(input(Some(member), Blob::open(&file)?));
             }
         }
         Ok(members)

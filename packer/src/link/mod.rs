@@ -25,6 +25,7 @@ use std::process::{Command, Stdio};
 use kernpack_formats::Digest;
 use kernpack_formats::fatbin::Fatbin;
 
+use crate::input::Blob;
 use crate::text::{printable, some_of};
 use crate::{Error, Level, Result, output};
 use cudart::Cudart;
@@ -120,7 +121,7 @@ fn cannot_run(command: &[OsString], error: io::Error) -> Error {
 /// Replaces the ordinary link's output with a packed one. Returns why some GPU code was left out.
 fn repack(line: &Line, options: &Options<'_>) -> Result<Option<String>, Stop> {
     let unreadable = |error: Error| Stop::Unchanged(error.to_string());
-    let ordinary = input::map(&line.output)?;
+    let ordinary = Blob::open(&line.output)?;
     let Some(ordinary) = Elf::parse(&ordinary).filter(|file| !file.is_object()) else {
         return Ok(None);
     };
@@ -142,7 +143,7 @@ fn repack(line: &Line, options: &Options<'_>) -> Result<Option<String>, Stop> {
 
     let runtime_path = runtime::find(options.runtime, options.called)?;
     let in_runtime = |error: Error| error.within(runtime_path.display());
-    let runtime = input::map(&runtime_path)?;
+    let runtime = Blob::open(&runtime_path)?;
     let runtime = Runtime::parse(&runtime).map_err(in_runtime)?;
     if !runtime.suits(&ordinary) {
         let why = format!(
@@ -249,7 +250,7 @@ fn relink(command: &[OsString]) -> Result<(), Stop> {
 
 /// A linker script can discard the pack, and a launcher can ignore its arguments.
 fn check(output: &Path, pack: &[u8]) -> Result<()> {
-    match memchr::memmem::find(&input::map(output)?, pack) {
+    match memchr::memmem::find(&Blob::open(output)?, pack) {
         Some(_) => Ok(()),
         None => Err(Error::damaged("the linker left the pack out")),
     }

@@ -111,12 +111,12 @@ pub(super) fn refuse_losing(output: &Path, inputs: &[Input], modules: &[Module])
     let mut folders = inputs
         .iter()
         .filter(|it| it.bytes.is_none() && it.path.is_dir());
-    let folder = folders.find(|it| output::is_inside(&it.path, output));
-    let Some((folder, old)) = folder.and_then(|it| Some((it, output::code_in(output)?))) else {
+    let is_in_folder = folders.any(|it| output::is_inside(&it.path, output));
+    let Some(old) = is_in_folder.then(|| output::code_in(output)).flatten() else {
         return Ok(());
     };
     if old.as_pack().is_none() {
-        return output::refuse_overwriting(&folder.path, output);
+        return Err(output::replaces_input(output));
     }
     let places = |module: &Module| {
         let images = module.images.iter();

@@ -1,6 +1,6 @@
 //! Copying a folder with some of its files changed.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use walkdir::WalkDir;
@@ -38,7 +38,7 @@ pub(super) fn rewrite(
         let name = names::of_path(relative);
         let new = match changes.get(&*name) {
             None if wheel::has_changes_below(changes, &format!("{name}!")) => {
-                let zip = Blob::open(source).map_err(|error| Error::io(source, error))?;
+                let zip = Blob::open(source)?;
                 let allowance = Allowance::for_file(&zip);
                 wheel::rewrite(&zip, &format!("{name}!"), changes, &allowance, warnings)?
             }
@@ -46,9 +46,8 @@ pub(super) fn rewrite(
         };
         let target = root.join(relative);
         // A link to a file of this folder will name the slimmed copy.
-        let is_inside = |path: PathBuf| fs::canonicalize(from).is_ok_and(|it| path.starts_with(it));
         let is_relative = fs::read_link(source).is_ok_and(|link| link.is_relative());
-        let new = new.filter(|_| !(is_relative && fs::canonicalize(source).is_ok_and(is_inside)));
+        let new = new.filter(|_| !(is_relative && output::is_inside(from, source)));
         let copied = match new {
             Some(new) => fs::write(&target, &new)
                 .and_then(|()| fs::set_permissions(&target, fs::metadata(source)?.permissions())),
