@@ -1,7 +1,9 @@
 //! The release gate: which GPUs and drivers an input runs on, and whether that is enough.
 
+use std::ptr;
+
 use kernpack_formats::gpus::{DriverVersion, Gpu, nvidia};
-use kernpack_formats::select::Reason;
+use kernpack_formats::select::{Platform, Reason};
 use rayon::prelude::*;
 
 use crate::coverage::{Coverage, Floor, Verdict};
@@ -99,106 +101,94 @@ pub fn check<'a>(contents: &'a Contents, policy: &Policy) -> Check<'a> {
 }
 
 fn judge<'a>(library: &'a Library, policy: &Policy) -> (Judged<'a>, Vec<Miss>) {
-    let miss = |gpu: Option<&Gpu>, message: String| Miss {
-        library: Some(library.name.clone()),
-        gpu: gpu.cloned(),
-        message: format!("{}: {message}", printable(&library.name)),
-    };
-    let mut misses = Vec::new();
+    let survey = library.survey(None);
+    let floor = Floor::lowest(&survey);
+    let mut complaints = Vec::new();
     if policy.gpus.is_some() || policy.driver.is_some() {
-        misses.extend(library.images().filter(|it| it.is_repaired).map(|image| {
+        complaints.extend(library.images().filter(|it| it.is_repaired).map(|image| {
             let file = printable(&image.file.member);
-            miss(
-                None,
-                format!("the driver refuses {file} as it is saved; `kernpack pack` repairs it"),
-            )
+            let message =
+                format!("the driver refuses {file} as it is saved; `kernpack pack` repairs it");
+            (None, message)
         }));
     }
     let gpus = if let Some(gpus) = &policy.gpus {
         let rows = gpus.iter().map(|gpu| library.coverage(gpu, policy.driver));
         let rows: Vec<_> = rows.filter(Coverage::applies).collect();
-        for row in &rows {
-            let message = shortfall(row, policy, |_| true);
-            misses.extend(message.map(|message| miss(Some(&row.gpu), message)));
-        }
+        complaints.extend(rows.iter().filter_map(|row| shortfall(row, policy, &[])));
+        rows
+    } else if let Some(driver) = policy.driver {
+        let rows = library.survey(Some(driver));
+        complaints.extend(against_own_gpus(&survey, &rows, policy));
         rows
     } else {
-        if policy.driver.is_some() || policy.native {
-            let built_for = built_for(library, policy.native);
-            let supported = built_for
-                .iter()
-                .filter(|it| supports(policy.driver, &it.gpu));
-            for usual in supported.clone() {
-                let row = library.coverage(&usual.gpu, policy.driver);
-                let is_expected = |it: &Verdict<'_>| {
-                    !usual
-                        .missing
-                        .iter()
-                        .any(|other| std::ptr::eq(other.module, it.module))
-                };
-                let message = shortfall(&row, policy, is_expected);
-                misses.extend(message.map(|message| miss(Some(&row.gpu), message)));
-            }
-            if let Some(driver) = policy.driver.filter(|_| supported.count() == 0)
-                && library
-                    .survey(None)
-                    .iter()
-                    .any(|it| it.platform.cuda().is_some())
-            {
-                let message = format!("{} supports no GPU that it has code for", driver.phrase());
-                misses.push(miss(None, message));
-            }
+        if policy.native {
+            complaints.extend(against_own_gpus(&survey, &survey, policy));
         }
-        library.survey(policy.driver)
+        survey
     };
-    let floor = library.floor();
-    (
-        Judged {
-            library,
-            gpus,
-            floor,
-        },
-        misses,
-    )
+    let misses = complaints.into_iter().map(|(gpu, message)| Miss {
+        library: Some(library.name.clone()),
+        gpu,
+        message: format!("{}: {message}", printable(&library.name)),
+    });
+    let judged = Judged {
+        library,
+        gpus,
+        floor,
+    };
+    (judged, misses.collect())
 }
 
-/// The GPUs that the library covers; with `native`, those that it has machine code for, if any.
+/// A [`Miss`] of a library that is not named yet.
+type Complaint = (Option<Gpu>, String);
+
+/// Holds a library to the GPUs that it was built for, where the policy names none.
+///
+/// `usual` is its survey under each GPU's newest driver, and `rows` that under the policy's.
+fn against_own_gpus(
+    usual: &[Coverage<'_>],
+    rows: &[Coverage<'_>],
+    policy: &Policy,
+) -> Vec<Complaint> {
+    let only_native = policy.native && usual.iter().any(|row| !row.native.is_empty());
+    let own: Vec<_> = (usual.iter().zip(rows))
+        .filter(|(usual, row)| is_built_for(usual, only_native) && is_supported(&row.platform))
+        .collect();
+    let has_nvidia_code = usual.iter().any(|row| row.platform.cuda().is_some());
+    if let Some(driver) = policy.driver.filter(|_| own.is_empty() && has_nvidia_code) {
+        let message = format!("{} supports no GPU that it has code for", driver.phrase());
+        return vec![(None, message)];
+    }
+    own.into_iter()
+        .filter_map(|(usual, row)| shortfall(row, policy, &usual.missing))
+        .collect()
+}
+
+/// Whether the GPU gets machine code; or, unless `only_native`, any code.
 ///
 /// Tegras have drivers of their own, and are left out where they get nothing but JIT.
-fn built_for(library: &Library, native: bool) -> Vec<Coverage<'_>> {
-    let mut survey = library.survey(None);
-    let only_native = native && survey.iter().any(|row| !row.native.is_empty());
-    survey.retain(|row| {
-        let is_tegra = matches!(row.gpu, Gpu::Nvidia(gpu) if nvidia::is_tegra(gpu));
-        !row.native.is_empty() || !(only_native || is_tegra || row.jit.is_empty())
-    });
-    survey
+fn is_built_for(row: &Coverage<'_>, only_native: bool) -> bool {
+    let is_tegra = matches!(row.gpu, Gpu::Nvidia(gpu) if nvidia::is_tegra(gpu));
+    !row.native.is_empty() || !(only_native || is_tegra || row.jit.is_empty())
 }
 
-fn supports(driver: Option<DriverVersion>, gpu: &Gpu) -> bool {
-    let (Some(driver), Gpu::Nvidia(gpu)) = (driver, gpu) else {
-        return true;
-    };
-    match nvidia::find(*gpu) {
-        Some(known) => {
-            known.first_driver <= driver && known.last_driver.is_none_or(|it| driver <= it)
-        }
-        None => driver == DriverVersion::NEWEST,
-    }
+/// A GPU that the table lacks is taken to need the newest driver.
+fn is_supported(platform: &Platform) -> bool {
+    platform.cuda().is_none_or(|cuda| {
+        let is_known = nvidia::find(cuda.gpu).is_some();
+        cuda.check_support().is_ok() && (is_known || cuda.driver == DriverVersion::NEWEST)
+    })
 }
 
-/// Why a GPU's coverage of the modules that are `expected` does not meet the policy.
-fn shortfall(
-    row: &Coverage<'_>,
-    policy: &Policy,
-    expected: impl Fn(&Verdict<'_>) -> bool,
-) -> Option<String> {
+/// Why a GPU's coverage does not meet the policy, apart from the `excused` modules.
+fn shortfall(row: &Coverage<'_>, policy: &Policy, excused: &[Verdict<'_>]) -> Option<Complaint> {
     let by_jit = if policy.native { &row.jit[..] } else { &[] };
     let lacking: Vec<_> = row
         .missing
         .iter()
         .chain(by_jit)
-        .filter(|it| expected(it))
+        .filter(|it| !excused.iter().any(|other| ptr::eq(other.module, it.module)))
         .collect();
     let (first, platform) = (lacking.first()?, &row.platform);
     let served = row.total() - row.missing.len() - by_jit.len();
@@ -222,10 +212,11 @@ fn shortfall(
             }
         }
     };
-    if served == 0 {
-        return Some(format!("no {what} for {platform}: {why}"));
-    }
-    (!policy.allow_partial).then(|| {
+    let message = if served == 0 {
+        format!("no {what} for {platform}: {why}")
+    } else if policy.allow_partial {
+        return None;
+    } else {
         format!(
             "partial coverage of {platform}, which is a miss without --allow-partial: no {what} in \
              {} of {} modules ({}); {why}",
@@ -233,5 +224,6 @@ fn shortfall(
             row.total(),
             some_of(lacking.iter().map(|verdict| &verdict.module.name)),
         )
-    })
+    };
+    Some((Some(row.gpu.clone()), message))
 }

@@ -2,7 +2,7 @@
 
 use super::{Chooser, Cuda, Platform, Policy, Rank, Reason, Selectable, Tier};
 use crate::gpus::DriverVersion;
-use crate::gpus::nvidia::{self, is_tegra};
+use crate::gpus::nvidia::is_tegra;
 use crate::target::{ComputeCapability, Sm, Suffix};
 use crate::{ImageInfo, ImageKind};
 
@@ -57,14 +57,7 @@ pub(super) fn check_driver(
     policy: Policy,
 ) -> Result<(), Reason> {
     let (info, driver) = (image.info(), cuda.driver);
-    if let Some(known) = nvidia::find(cuda.gpu).filter(|_| !cuda.detected) {
-        if driver < known.first_driver {
-            return Err(Reason::GpuTooNew(known.first_driver));
-        }
-        if let Some(last) = known.last_driver.filter(|&last| driver > last) {
-            return Err(Reason::GpuTooOld(last));
-        }
-    }
+    cuda.check_support()?;
     match (info.kind, info.version) {
         (ImageKind::PTX, _) if policy.disable_jit => return Err(Reason::JitDisabled),
         (ImageKind::PTX, Some(isa)) => {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Reason;
 use crate::gpus::{DriverVersion, Gpu, nvidia};
 use crate::target::{ComputeCapability, Gfx};
 use crate::{ImageInfo, ImageKind, Version};
@@ -28,6 +29,20 @@ pub struct Cuda {
     pub driver: DriverVersion,
     /// The driver itself reported this GPU, so the table is not asked whether it supports it.
     pub detected: bool,
+}
+
+impl Cuda {
+    /// Whether the driver supports the GPU at all, as far as the table knows.
+    pub fn check_support(&self) -> Result<(), Reason> {
+        let Some(known) = nvidia::find(self.gpu).filter(|_| !self.detected) else {
+            return Ok(());
+        };
+        match known.last_driver {
+            _ if self.driver < known.first_driver => Err(Reason::GpuTooNew(known.first_driver)),
+            Some(last) if self.driver > last => Err(Reason::GpuTooOld(last)),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Platform {

@@ -6,7 +6,7 @@ use kernpack_formats::Version;
 use kernpack_formats::gpus::{DriverVersion, nvidia};
 use kernpack_formats::select::{Cuda, Platform, Reason};
 
-use super::{Jit, Verdict};
+use super::{Coverage, Jit, Verdict};
 use crate::input::Library;
 
 /// A lowest driver.
@@ -66,6 +66,15 @@ impl fmt::Display for Floor {
 }
 
 impl Floor {
+    /// The lowest floor among the NVIDIA GPUs of a survey that get the most.
+    pub(crate) fn lowest(survey: &[Coverage<'_>]) -> Option<Self> {
+        let rows = survey.iter().filter(|row| row.platform.cuda().is_some());
+        let best = rows.clone().map(Coverage::extent).max()?;
+        rows.filter(|row| row.extent() == best)
+            .filter_map(Coverage::floor)
+            .min_by_key(|floor| (floor.driver, floor.cause == Cause::Gpu))
+    }
+
     /// The driver with which this reason goes away.
     fn past(reason: &Reason) -> Option<Self> {
         let cause = match *reason {

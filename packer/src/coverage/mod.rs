@@ -75,6 +75,8 @@ impl Library {
     }
 
     /// The coverage of each GPU that a report on this library [shows](gpus::shown).
+    ///
+    /// The GPUs and their order do not depend on the driver.
     pub fn survey(&self, driver: Option<DriverVersion>) -> Vec<Coverage<'_>> {
         let gpus = gpus::shown(self.images());
         let all = gpus.iter().map(|gpu| self.coverage(gpu, driver));
@@ -83,12 +85,7 @@ impl Library {
 
     /// The lowest driver with which any GPU gets the most that one gets from this library.
     pub fn floor(&self) -> Option<Floor> {
-        let mut survey = self.survey(None);
-        survey.retain(|coverage| coverage.platform.cuda().is_some());
-        let best = survey.iter().map(Coverage::extent).max()?;
-        let floors = survey.iter().filter(|coverage| coverage.extent() == best);
-        let floors = floors.filter_map(Coverage::floor);
-        floors.min_by_key(|floor| (floor.driver, floor.cause == Cause::Gpu))
+        Floor::lowest(&self.survey(None))
     }
 }
 
