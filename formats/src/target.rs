@@ -2,16 +2,16 @@
 
 use std::fmt;
 
-use crate::version::number;
+use crate::version::{Version, number};
 
 /// What an image was compiled for: `sm_86`, `sm_90a`, `gfx90a:xnack+`, `spir64`.
 ///
 /// PTX targets are spelt `sm_…` too. An image that is tied to no processor has the target `any`.
 // Re-exported by `kernpack`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Target(Repr);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Repr {
     Sm(Sm),
     Gfx(Gfx),
@@ -40,6 +40,12 @@ impl fmt::Display for Target {
             Repr::Gfx(gfx) => f.pad(&gfx.to_string()),
             Repr::Other(name) => f.pad(name),
         }
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 
@@ -81,7 +87,7 @@ impl ComputeCapability {
 
 impl fmt::Display for ComputeCapability {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
+        Version::new(self.major, self.minor).fmt(f)
     }
 }
 
@@ -170,6 +176,7 @@ impl fmt::Display for Sm {
     }
 }
 
+#[doc(hidden)]
 impl From<Sm> for Target {
     fn from(sm: Sm) -> Self {
         Self(Repr::Sm(sm))
@@ -242,6 +249,7 @@ impl fmt::Display for Gfx {
     }
 }
 
+#[doc(hidden)]
 impl From<Gfx> for Target {
     fn from(gfx: Gfx) -> Self {
         Self(Repr::Gfx(gfx))

@@ -137,7 +137,7 @@ impl<'a> Container<'a> {
         match self.format {
             Format::CompressedBundle if compressed::is_zlib(self.bytes) => "zlib",
             Format::CompressedBundle => "zstd",
-            Format::Image(_) if self.bytes.starts_with(section::ZSTD_MAGIC) => "zstd",
+            Format::Image(_) if section::is_compressed(self.bytes) => "zstd",
             _ => "none",
         }
     }

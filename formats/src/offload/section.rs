@@ -10,17 +10,20 @@ use crate::bytes::{Cursor, slice};
 use crate::elf::{self, Elf};
 use crate::fatbin::{self, Fatbin};
 use crate::image::check_size;
-use crate::{Error, Result, spirv};
+use crate::{Error, Result, codec, spirv};
 
-pub(super) const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 /// `spir64_gen` code for several Intel GPUs is an `ar` archive.
 const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
 
 const WHAT: &str = "the compressed image";
 
+pub(super) fn is_compressed(image: &[u8]) -> bool {
+    image.starts_with(&codec::zstd::MAGIC)
+}
+
 /// The length of the image at the start of `data`. One of an unknown format takes all of it.
 pub(super) fn len(data: &[u8]) -> Result<usize> {
-    if data.starts_with(ZSTD_MAGIC) {
+    if is_compressed(data) {
         zstd_len(data, WHAT)
     } else if spirv::is_spirv(data) {
         spirv::len(data)
@@ -36,7 +39,7 @@ pub(super) fn len(data: &[u8]) -> Result<usize> {
 }
 
 pub(super) fn decompress(stored: &[u8]) -> Result<Cow<'_, [u8]>> {
-    if !stored.starts_with(ZSTD_MAGIC) {
+    if !is_compressed(stored) {
         return Ok(stored.into());
     }
     let Ok(Some(size)) = zstd::zstd_safe::get_frame_content_size(stored) else {

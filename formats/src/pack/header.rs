@@ -1,6 +1,7 @@
 //! The fixed-size start of a pack.
 
 use crate::bytes::Cursor;
+use crate::codec::zstd;
 use crate::{Digest, Error, Result};
 
 /// The first bytes of a pack. As in PNG, a transfer in text mode changes them.
@@ -73,10 +74,9 @@ impl Header {
     pub fn leads_to_index(data: &[u8]) -> bool {
         /// Where the field is: after the magic, the version and the total length.
         const INDEX_OFFSET: u64 = 24;
-        const ZSTD_MAGIC: u32 = 0xfd2f_b528;
         let offset = Cursor::at(data, INDEX_OFFSET, "").and_then(|mut field| field.u64());
-        let magic = offset.and_then(|offset| Cursor::at(data, offset, "")?.u32());
-        magic == Ok(ZSTD_MAGIC)
+        let magic = offset.and_then(|offset| Cursor::at(data, offset, "")?.array());
+        magic == Ok(zstd::MAGIC)
     }
 
     /// The bytes that [`parse`](Self::parse) reads.

@@ -20,6 +20,9 @@ use self::literals::Literals;
 use self::sequences::{Output, Sequences};
 use crate::{Error, Result};
 
+/// The first bytes of a frame.
+pub(crate) const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
 /// The most bytes that one of a frame's blocks decodes to.
 const MAX_BLOCK_LEN: usize = 128 << 10;
 
@@ -72,7 +75,6 @@ fn damaged() -> Error {
 }
 
 fn each_block(mut frame: &[u8], visit: &mut dyn FnMut(Block<'_>) -> Option<()>) -> Option<()> {
-    const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
     const DICTIONARY_OR_RESERVED: u8 = 0b1011;
     const CHECKSUM: u8 = 1 << 2;
     const SINGLE_SEGMENT: u8 = 1 << 5;
