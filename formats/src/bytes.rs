@@ -1,7 +1,5 @@
 //! Bounds-checked reading, and writing, of little-endian and variable-length values.
 
-use std::io::Read;
-
 use crate::{Error, Result};
 
 /// The `len` bytes at `offset`, or an error that says how much of `what` is missing.
@@ -17,45 +15,11 @@ pub fn slice<'a>(data: &'a [u8], offset: u64, len: u64, what: &str) -> Result<&'
     }
 }
 
-/// Reserving this much on the word of the input is harmless, and spares most regrowth.
-const TRUSTED: u64 = 16 << 20;
-
 #[cold]
 fn cut_off(what: &str, len: u64, left: u64) -> Error {
     Error::damaged(format!(
         "{what} is cut off: {len} bytes needed, {left} left"
     ))
-}
-
-/// Drains a decompressor that should give exactly `size` bytes.
-///
-/// Memory grows with what the stream really holds, whatever `size` claims.
-pub fn read_declared(stream: impl Read, size: u64, what: &str) -> Result<Vec<u8>> {
-    let mut out = Vec::with_capacity(size.min(TRUSTED) as usize + 1);
-    stream
-        .take(size.saturating_add(1))
-        .read_to_end(&mut out)
-        .map_err(|error| Error::damaged(format!("{what} does not decompress: {error}")))?;
-    if out.len() as u64 != size {
-        return Err(Error::damaged(format!(
-            "{what} does not decompress to its declared {size} bytes"
-        )));
-    }
-    Ok(out)
-}
-
-/// Decompresses one zstd frame that should hold exactly `size` bytes.
-#[cfg(feature = "containers")]
-pub fn unzstd(frame: &[u8], size: u64, what: &str) -> Result<Vec<u8>> {
-    // In one call, zstd needs no window of its own. A failure is explained by the slow way.
-    if size <= TRUSTED
-        && let Ok(out) = zstd::bulk::decompress(frame, size as usize)
-        && out.len() as u64 == size
-    {
-        return Ok(out);
-    }
-    let decoder = zstd::stream::read::Decoder::with_buffer(frame)?.single_frame();
-    read_declared(decoder, size, what)
 }
 
 /// Reads values off the front of a byte string.
@@ -86,6 +50,11 @@ impl<'a> Cursor<'a> {
     /// What has not been read.
     pub fn rest(&self) -> &'a [u8] {
         self.rest
+    }
+
+    /// All that has not been read, which it then has.
+    pub fn take_rest(&mut self) -> &'a [u8] {
+        std::mem::take(&mut self.rest)
     }
 
     /// The next `len` bytes.
@@ -215,14 +184,5 @@ mod tests {
     fn a_varint_past_64_bits_is_refused() {
         let bytes = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x02];
         assert!(Cursor::new(&bytes, "test").varint().is_err());
-    }
-
-    #[test]
-    fn a_declared_size_must_be_the_true_one() {
-        let frame = zstd::bulk::compress(b"four", 1).unwrap();
-        assert_eq!(unzstd(&frame, 4, "test").unwrap(), b"four");
-        for size in [3, 5, u64::MAX] {
-            assert!(unzstd(&frame, size, "test").is_err());
-        }
     }
 }

@@ -15,12 +15,13 @@ pub const EM_AMDGPU: u16 = 224;
 /// `e_type` of a file that is not linked yet.
 pub const ET_REL: u16 = 1;
 
-const SHT_SYMTAB: u32 = 2;
-const SHT_DYNSYM: u32 = 11;
+pub(crate) const SHT_SYMTAB: u32 = 2;
+pub(crate) const SHT_DYNSYM: u32 = 11;
 const SHT_SYMTAB_SHNDX: u32 = 18;
 /// Section types with a size but no bytes in the file: NULL, NOBITS, and a relocatable cubin's
 /// global, local, shared and reserved shared memory.
-const SHT_WITHOUT_BYTES: [u32; 6] = [0, 8, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
+pub(crate) const SHT_WITHOUT_BYTES: [u32; 6] =
+    [0, 8, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
 /// Says that a section index is too large for its 16-bit field, and is kept elsewhere.
 const SHN_XINDEX: u16 = 0xffff;
 
@@ -34,7 +35,7 @@ pub fn machine(data: &[u8]) -> Option<u16> {
         .ok()
 }
 
-/// A little-endian ELF file whose tables and sections all lie inside its bytes.
+/// A little-endian ELF file whose tables, segments and sections all lie inside its bytes.
 #[derive(Debug)]
 pub struct Elf<'a> {
     /// The file, cut to its true length: the end of the last header, table or section.
@@ -128,11 +129,23 @@ impl<'a> Elf<'a> {
             end = end.max(offset + len);
             Ok::<_, Error>(bytes)
         };
-        claim(
+        let segments = claim(
             segments_at,
             u64::from(segment_len) * u64::from(segment_count),
             "the ELF program header table",
         )?;
+        let (expected_len, offset_at, size_at) = if is_64 { (56, 8, 32) } else { (32, 4, 16) };
+        if segment_count != 0 && usize::from(segment_len) != expected_len {
+            return Err(Error::damaged(
+                "the ELF program headers have a wrong length",
+            ));
+        }
+        for header in segments.chunks_exact(expected_len) {
+            let field = |at| word(&mut Cursor::at(header, at, "")?, is_64);
+            if field(size_at)? != 0 {
+                claim(field(offset_at)?, field(size_at)?, "an ELF segment")?;
+            }
+        }
 
         if sections_at == 0 || section_len != if is_64 { 64 } else { 40 } {
             return Err(Error::damaged(

@@ -124,6 +124,40 @@ pub struct ImageInfo {
     pub entry_header: Option<Vec<u8>>,
     /// Index fields of a later release, by tag, kept so that repacking loses nothing.
     pub unknown_fields: Vec<(u64, Vec<u8>)>,
+    /// What keeps this release from using an image of a later one.
+    pub novelty: Option<Novelty>,
+}
+
+/// Something in a pack that a later release has added, by its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Novelty {
+    /// A field that a reader must understand.
+    Field(u64),
+    /// The form in which the image is taken apart.
+    Form(u8),
+    /// The codec of a block that it needs.
+    Codec(u8),
+}
+
+/// What follows an image's name: `has codec 4, which needs a newer release of kernpack`.
+impl fmt::Display for Novelty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (what, number) = match *self {
+            Self::Field(tag) => ("field", tag),
+            Self::Form(form) => ("form", form.into()),
+            Self::Codec(codec) => ("codec", codec.into()),
+        };
+        write!(
+            f,
+            "has {what} {number}, which needs a newer release of kernpack"
+        )
+    }
+}
+
+impl From<Novelty> for Error {
+    fn from(novelty: Novelty) -> Self {
+        Self::unsupported(format!("it {novelty}"))
+    }
 }
 
 impl ImageInfo {
@@ -159,6 +193,7 @@ impl ImageInfo {
             metadata: BTreeMap::new(),
             entry_header: None,
             unknown_fields: Vec::new(),
+            novelty: None,
         }
     }
 

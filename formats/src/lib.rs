@@ -14,6 +14,8 @@ pub mod bytes;
 )]
 mod codec;
 pub mod cubin;
+#[cfg(feature = "containers")]
+mod decompress;
 pub mod digest;
 pub mod elf;
 pub mod error;
@@ -37,3 +39,14 @@ pub use error::{Error, ErrorKind, Result};
 pub use image::{ImageInfo, ImageKind, Kernel};
 pub use target::Target;
 pub use version::Version;
+
+/// Property tests try the same cases in every run. New ones are the fuzzers' job.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -6,9 +6,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use kernpack_formats::image;
-use rayon::prelude::*;
 
-use crate::input::{Contents, Image, Module};
+use crate::input::{Contents, Image, Module, map_in_order};
 use crate::machine::Subject;
 use crate::{Error, Result, output};
 
@@ -72,7 +71,9 @@ pub fn extract<'a>(
             .map_err(|error| output::cannot_write(&path, error))?;
         Ok(Ok((path, image)))
     };
-    let results: Vec<_> = planned.into_par_iter().map(write).collect::<Result<_>>()?;
+    let results: Vec<_> = map_in_order(planned, write)
+        .into_iter()
+        .collect::<Result<_>>()?;
     Ok(Extracted {
         problems: results
             .iter()

@@ -1,10 +1,9 @@
 //! The kernels of many images.
 
 use kernpack_formats::Kernel;
-use rayon::prelude::*;
 
 use crate::Error;
-use crate::input::{Image, Module};
+use crate::input::{Image, Module, map_in_order};
 
 /// An image with its kernels, largest first.
 pub struct Listed<'a> {
@@ -23,10 +22,7 @@ pub fn list<'a>(
 ) -> Vec<Listed<'a>> {
     let images = |module: &'a Module| module.images.iter().map(move |image| (module, image));
     let images: Vec<_> = modules.into_iter().flat_map(images).collect();
-    let read: Vec<_> = images
-        .par_iter()
-        .map(|(_, image)| image.kernels())
-        .collect();
+    let read = map_in_order(&images, |(_, image)| image.kernels());
     let listed = images
         .into_iter()
         .zip(read)

@@ -57,7 +57,7 @@ pub(crate) fn is_beyond_selection(image: &Image, platforms: &[Platform]) -> bool
     let info = &image.info;
     let mut nvidia = platforms.iter().filter_map(Platform::cuda);
     match (info.kind, Sm::of(&info.target), Gfx::of(&info.target)) {
-        _ if kernpack_formats::pack::required_unknown_field(info).is_some() => true,
+        _ if info.novelty.is_some() => true,
         (ImageKind::CUBIN | ImageKind::PTX | ImageKind::HSACO | ImageKind::OPENCL_C, ..) => false,
         (ImageKind::SPIRV, ..) => info.shader,
         (_, Some(sm), _) => nvidia.any(|cuda| cuda.gpu >= sm.capability()),

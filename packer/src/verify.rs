@@ -1,9 +1,8 @@
 //! Decoding every image, and loading every module.
 
 use kernpack::{Device, Pack};
-use rayon::prelude::*;
 
-use crate::input::{Container, Contents, Image, Library, Location, Module};
+use crate::input::{Container, Contents, Image, Library, Location, Module, map_in_order};
 use crate::machine::Subject;
 use crate::{Error, Level, Result, pack};
 
@@ -23,7 +22,7 @@ pub fn damage(contents: &Contents, progress: impl Fn(u64, u64) + Sync) -> Vec<Er
         error
     };
     let mut damage = contents.problems.clone();
-    damage.par_extend(images.par_iter().filter_map(check));
+    damage.extend(map_in_order(&images, check).into_iter().flatten());
     damage
 }
 

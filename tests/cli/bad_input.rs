@@ -13,8 +13,9 @@ fn no_command_writes_anything_for_a_file_that_it_cannot_read() {
     let sandbox = Sandbox::default();
     sandbox.ok("pack @saxpy.sm_80.cubin -o good.kpk");
     let (pack, cubin) = (sandbox.read("good.kpk"), fixture("saxpy.sm_80.cubin"));
-    let mut newer = pack.clone();
-    newer[8] = 200;
+    let mut long_segment = cubin.clone();
+    let segments = goblin::elf::Elf::parse(&cubin).unwrap().header.e_phoff as usize;
+    long_segment[segments + 32..][..8].copy_from_slice(&(1u64 << 30).to_le_bytes());
     let unix_line_ends = [&pack[..4], &pack[5..]].concat();
     for (name, bytes, cause) in [
         ("empty.cubin", Vec::new(), "the file is empty"),
@@ -85,7 +86,8 @@ fn no_command_writes_anything_for_a_file_that_it_cannot_read() {
             "index is damaged",
         ),
         ("text.kpk", unix_line_ends, "line ends"),
-        ("newer.kpk", newer, "format version 200"),
+        ("version.kpk", make::flipped(&pack, 8), "header is damaged"),
+        ("segment.cubin", long_segment, "an ELF segment is cut off"),
     ] {
         sandbox.write(name, bytes);
         let before = sandbox.files(".");
@@ -222,20 +224,6 @@ fn one_damaged_part_is_named_and_the_rest_is_listed() {
     }
 }
 
-/// Runs with at most 1 GiB of address space, where that can be set.
-fn run_capped(sandbox: &Sandbox, line: &str) -> kernpack_tests::Ran {
-    if !cfg!(target_os = "linux") {
-        return sandbox.run(line);
-    }
-    let mut shell = sandbox.command("sh", r#"-c 'ulimit -v 1048576 && exec "$0" $1'"#);
-    kernpack_tests::Ran::of(
-        shell
-            .arg(Sandbox::kernpack())
-            .arg(line)
-            .env("RAYON_NUM_THREADS", "2"),
-    )
-}
-
 #[test]
 fn declared_sizes_are_not_trusted() {
     /// Where the first entry has its decompressed size.
@@ -250,7 +238,7 @@ fn declared_sizes_are_not_trusted() {
         let mut fatbin = fixture(&format!("containers/saxpy.{codec}.fatbin"));
         fatbin[SIZE_FIELD..][..8].copy_from_slice(&size.to_le_bytes());
         sandbox.write("k.fatbin", fatbin);
-        run_capped(&sandbox, "list k.fatbin").exits(2).says(message);
+        sandbox.run_capped("list k.fatbin").exits(2).says(message);
     }
 }
 
@@ -263,7 +251,8 @@ fn archives_may_be_four_deep_and_may_not_multiply() {
         sandbox.write(&format!("{depth}.zip"), &bytes);
     }
     sandbox.ok("list 4.zip").prints("sm_80");
-    run_capped(&sandbox, "list 5.zip")
+    sandbox
+        .run_capped("list 5.zip")
         .exits(2)
         .says("deeper than the limit of 4");
 
@@ -272,7 +261,8 @@ fn archives_may_be_four_deep_and_may_not_multiply() {
         bomb = make::zip(&["a", "b", "c", "d"].map(|name| (name, &bomb[..])));
     }
     sandbox.write("bomb.zip", bomb);
-    run_capped(&sandbox, "list bomb.zip")
+    sandbox
+        .run_capped("list bomb.zip")
         .exits(2)
         .says("expands past the limit");
 }
@@ -347,7 +337,8 @@ fn symbols_cannot_multiply_one_long_name() {
         cubin.extend(table);
     }
     sandbox.write("k.cubin", cubin);
-    run_capped(&sandbox, "list k.cubin")
+    sandbox
+        .run_capped("list k.cubin")
         .exits(2)
         .says("names add up to far more than the file");
 }

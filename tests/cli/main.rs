@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod check;
+mod crafted;
 mod diff;
 mod export;
 mod extract;

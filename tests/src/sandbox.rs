@@ -113,6 +113,16 @@ impl Sandbox {
         Ran::of(&mut self.command(Self::kernpack(), line))
     }
 
+    /// As [`run`](Self::run), with at most 1 GiB of address space where that can be set.
+    pub fn run_capped(&self, line: &str) -> Ran {
+        if !cfg!(target_os = "linux") {
+            return self.run(line);
+        }
+        let mut shell = self.command("sh", r#"-c 'ulimit -v 1048576 && exec "$0" $1'"#);
+        shell.arg(Self::kernpack()).arg(line);
+        Ran::of(shell.env("RAYON_NUM_THREADS", "2"))
+    }
+
     /// As [`run`](Self::run), for a command that must succeed.
     #[track_caller]
     pub fn ok(&self, line: &str) -> Ran {

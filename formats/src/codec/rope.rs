@@ -19,11 +19,6 @@ impl<'a> Rope<'a> {
         Self { pieces, len }
     }
 
-    /// How many bytes are left.
-    pub(crate) fn len(&self) -> u64 {
-        self.len
-    }
-
     /// The next `len` bytes, which are copied only if they span pieces.
     pub(crate) fn take(&mut self, len: u64) -> Result<Cow<'a, [u8]>> {
         if len > self.len {

@@ -33,7 +33,7 @@ const PTX: [&[u8]; 2] = images!["reduce.compute_75.ptx", "saxpy.compute_20.ptx"]
 fn join(split: &Split, size: usize) -> Result<Vec<u8>> {
     let mut parts = split.parts.each_ref().map(|part| Rope::new(vec![part]));
     let code = std::mem::take(&mut parts[part::CODE]);
-    elf::join(&mut parts, code.len(), size as u64)?.finish(code)
+    elf::join(&mut parts, size as u64)?.finish(code)
 }
 
 fn words(cubin: &[u8]) -> Vec<u8> {
@@ -119,7 +119,7 @@ fn similar_words() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded(256))]
 
     #[test]
     fn any_words_come_back(code in similar_words(), earlier in similar_words()) {

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::layout::{Compression, EntryHeader, HEADER_LEN, START, flag, kind};
-use crate::bytes::{Cursor, read_declared, slice, until_nul, unzstd};
+use crate::bytes::{Cursor, slice, until_nul};
+use crate::decompress::{read_declared, unzstd};
 use crate::image::check_size;
 use crate::target::{Sm, Suffix};
 use crate::{Error, ImageInfo, ImageKind, Result, Target, Version, cubin, ptx, target};

@@ -6,7 +6,8 @@ use flate2::bufread::ZlibDecoder;
 use md5::{Digest, Md5};
 use zstd::zstd_safe::{self, CParameter};
 
-use crate::bytes::{Cursor, read_declared, slice};
+use crate::bytes::{Cursor, slice};
+use crate::decompress::read_declared;
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"CCOB";

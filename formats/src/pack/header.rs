@@ -37,12 +37,6 @@ impl Header {
         }
         let mut cursor = Cursor::at(data, MAGIC.len() as u64, "the pack's header")?;
         let version = cursor.u64()?;
-        if version != FORMAT_VERSION {
-            return Err(Error::unsupported(format!(
-                "the pack has format version {version}, and this release of kernpack reads version \
-                 {FORMAT_VERSION}: a newer one is needed"
-            )));
-        }
         let header = Self {
             total_len: cursor.u64()?,
             index_offset: cursor.u64()?,
@@ -50,9 +44,14 @@ impl Header {
             index_digest: Digest(cursor.array()?),
         };
         cursor.array::<CHECK_LEN>()?;
-        if !Self::is_intact(data)
-            || !(Self::LEN as u64..=header.total_len).contains(&header.index_offset)
-        {
+        let is_intact = Self::is_intact(data);
+        if is_intact && version != FORMAT_VERSION {
+            return Err(Error::unsupported(format!(
+                "the pack has format version {version}, and this release of kernpack reads version \
+                 {FORMAT_VERSION}: a newer one is needed"
+            )));
+        }
+        if !is_intact || !(Self::LEN as u64..=header.total_len).contains(&header.index_offset) {
             return Err(Error::damaged(
                 "the pack's header is damaged: its checksum or offsets are wrong",
             ));
@@ -77,6 +76,23 @@ impl Header {
         let offset = Cursor::at(data, INDEX_OFFSET, "").and_then(|mut field| field.u64());
         let magic = offset.and_then(|offset| Cursor::at(data, offset, "")?.array());
         magic == Ok(zstd::MAGIC)
+    }
+
+    /// Refuses an index that is too long, by itself or for its pack. Reading one takes up to some
+    /// forty times its length in memory, so a small file must not be able to declare a long one.
+    pub(super) fn check_index_len(&self) -> Result<()> {
+        /// A million images with long names fit.
+        const MAX_LEN: u64 = 256 << 20;
+        const ALLOWANCE: u64 = 4 << 20;
+        const PER_BYTE: u64 = 8;
+        let limit = (ALLOWANCE + PER_BYTE * self.total_len.min(MAX_LEN)).min(MAX_LEN);
+        if self.index_len > limit {
+            return Err(Error::limit(format!(
+                "an index of {} bytes is past the limit of {limit} for this pack",
+                self.index_len
+            )));
+        }
+        Ok(())
     }
 
     /// The bytes that [`parse`](Self::parse) reads.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::bytes::Cursor;
 #[cfg(feature = "encode")]
 use crate::bytes::{put_blob, put_varint};
-use crate::image::{check_count, check_size};
+use crate::image::{Novelty, check_count, check_size};
 use crate::{Digest, Error, ImageInfo, ImageKind, Result, Target, Version};
 
 /// Tags of the index's sections.
@@ -31,13 +31,30 @@ fn is_required(tag: u64) -> bool {
     tag % 2 == 1
 }
 
-/// The tag of a field that this release would have to know in order to use the image.
-pub fn required_unknown_field(image: &ImageInfo) -> Option<u64> {
-    image
-        .unknown_fields
-        .iter()
-        .map(|field| field.0)
-        .find(|&tag| is_required(tag))
+/// Values behind strictly ascending tags.
+struct Tagged<'a> {
+    cursor: Cursor<'a>,
+    last: Option<u64>,
+}
+
+impl<'a> Tagged<'a> {
+    fn new(bytes: &'a [u8], what: &'static str) -> Self {
+        Self {
+            cursor: Cursor::new(bytes, what),
+            last: None,
+        }
+    }
+
+    fn next(&mut self) -> Result<Option<(u64, &'a [u8])>> {
+        if self.cursor.is_empty() {
+            return Ok(None);
+        }
+        let tag = self.cursor.varint()?;
+        if self.last.replace(tag) >= Some(tag) {
+            return Err(Error::damaged("the index has tags that are out of order"));
+        }
+        Ok(Some((tag, self.cursor.blob()?)))
+    }
 }
 
 /// The modules of a pack.
@@ -94,9 +111,9 @@ impl Catalog {
 /// Splits an index into its catalog and its block table.
 pub(super) fn parse(index: &[u8]) -> Result<(Catalog, &[u8])> {
     let (mut catalog, mut blocks) = (None, None);
-    let mut cursor = Cursor::new(index, "the index");
-    while !cursor.is_empty() {
-        match (cursor.varint()?, cursor.blob()?) {
+    let mut sections = Tagged::new(index, "the index");
+    while let Some(section) = sections.next()? {
+        match section {
             (section::MODULES, body) => catalog = Some(parse_catalog(body)?),
             (section::BLOCKS, body) => blocks = Some(body),
             (tag, _) if is_required(tag) => {
@@ -132,13 +149,8 @@ fn parse_image(record: &[u8]) -> Result<ImageInfo> {
     let (kind, target) = (ImageKind(cursor.varint_as()?), Target::new(cursor.text()?));
     let mut image = ImageInfo::with_digest(kind, target, cursor.varint()?, Digest(cursor.array()?));
     check_size(image.size)?;
-    let mut previous = 0;
-    while !cursor.is_empty() {
-        let (tag, body) = (cursor.varint()?, cursor.blob()?);
-        if tag <= previous {
-            return Err(Error::damaged("an image's fields are out of order"));
-        }
-        previous = tag;
+    let mut fields = Tagged::new(cursor.rest(), "an image's record");
+    while let Some((tag, body)) = fields.next()? {
         let mut value = Cursor::new(body, "an image's field");
         match tag {
             field::LINK_INPUT => image.link_input = true,
@@ -155,9 +167,16 @@ fn parse_image(record: &[u8]) -> Result<ImageInfo> {
                         .insert(value.text()?.to_owned(), value.text()?.to_owned());
                 }
             }
-            field::ENTRY_HEADER => image.entry_header = Some(body.to_vec()),
+            field::ENTRY_HEADER => image.entry_header = Some(value.take_rest().to_vec()),
             field::SHADER => image.shader = true,
-            _ => image.unknown_fields.push((tag, body.to_vec())),
+            _ => {
+                image.unknown_fields.push((tag, value.take_rest().to_vec()));
+                let novelty = is_required(tag).then_some(Novelty::Field(tag));
+                image.novelty = image.novelty.or(novelty);
+            }
+        }
+        if !value.is_empty() {
+            return Err(Error::damaged("an image's field is too long"));
         }
     }
     Ok(image)

@@ -9,7 +9,7 @@ mod read;
 mod write;
 
 pub use header::{FORMAT_VERSION, Header, MAGIC};
-pub use index::{Catalog, ModuleEntry, required_unknown_field};
+pub use index::{Catalog, ModuleEntry};
 pub use read::{Bytes, Reader};
 #[cfg(feature = "encode")]
 pub use write::write;

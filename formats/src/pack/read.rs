@@ -6,9 +6,6 @@ use crate::codec::zstd;
 use crate::store::Store;
 use crate::{Digest, Error, Result};
 
-/// The longest index, decompressed. A million images with long names fit.
-pub(super) const MAX_INDEX_LEN: u64 = 256 << 20;
-
 /// Whatever keeps a pack's bytes alive: a slice, a vector or a mapped file.
 pub type Bytes = Box<dyn AsRef<[u8]> + Send + Sync>;
 
@@ -26,25 +23,7 @@ impl Reader {
         let data = (*bytes).as_ref();
         let header = Header::parse(data)?;
         let stored = &slice(data, 0, header.total_len, "the pack")?[header.index_offset as usize..];
-        if header.index_len > MAX_INDEX_LEN {
-            return Err(Error::limit(format!(
-                "an index of {} bytes is past the limit of 256 MiB",
-                header.index_len
-            )));
-        }
-        if Digest::of(stored) != header.index_digest {
-            return Err(Error::damaged(
-                "the pack's index is damaged: its hash does not match",
-            ));
-        }
-        let index = zstd::decode_to_vec(stored, header.index_len)
-            .map_err(|error| error.within("the index"))?;
-        let (catalog, block_table) = index::parse(&index)?;
-        let store = Store::parse(
-            block_table,
-            &catalog.images,
-            header.index_offset - Header::LEN as u64,
-        )?;
+        let (catalog, store) = read_index(&header, stored)?;
         Ok(Self {
             bytes,
             header,
@@ -82,15 +61,23 @@ impl Reader {
     pub fn image(&self, index: usize) -> Result<Vec<u8>> {
         self.store.image(self.payload(), index)
     }
+}
 
-    /// As [`image`](Self::image), and also compares the result with the image's own digest.
-    pub fn verified_image(&self, index: usize) -> Result<Vec<u8>> {
-        let bytes = self.image(index)?;
-        if self.catalog.images.get(index).map(|image| image.sha256) != Some(Digest::of(&bytes)) {
-            return Err(Error::damaged(
-                "the image is damaged: its SHA-256 does not match",
-            ));
-        }
-        Ok(bytes)
+/// Reads the index of a pack with this header, as it is `stored`.
+pub(super) fn read_index(header: &Header, stored: &[u8]) -> Result<(Catalog, Store)> {
+    header.check_index_len()?;
+    if Digest::of(stored) != header.index_digest {
+        return Err(Error::damaged(
+            "the pack's index is damaged: its hash does not match",
+        ));
     }
+    let index =
+        zstd::decode_to_vec(stored, header.index_len).map_err(|error| error.within("the index"))?;
+    let (mut catalog, block_table) = index::parse(&index)?;
+    let payload_len = header.index_offset - Header::LEN as u64;
+    let store = Store::parse(block_table, &catalog.images, payload_len)?;
+    for (position, image) in catalog.images.iter_mut().enumerate() {
+        image.novelty = image.novelty.or(store.novelty(position));
+    }
+    Ok((catalog, store))
 }

@@ -2,8 +2,9 @@
 
 use std::io::{Seek, SeekFrom, Write};
 
-use super::read::MAX_INDEX_LEN;
+use super::read::read_index;
 use super::{Catalog, Header, index};
+use crate::codec::zstd::uncompressed;
 use crate::store::{self, Level, Source};
 use crate::{Digest, Error, Result};
 
@@ -18,21 +19,24 @@ pub fn write(
     let block_table = store::encode(catalog, source, level, out)?;
 
     let index = index::to_bytes(catalog, &block_table);
-    if index.len() as u64 > MAX_INDEX_LEN {
-        return Err(Error::limit(
-            "the names and metadata are past the index's limit of 256 MiB",
-        ));
-    }
-    let stored = zstd::bulk::compress(&index, if level >= Level::Default { 19 } else { 3 })?;
     let index_offset = out.stream_position()?;
-    out.write_all(&stored)?;
-
-    let header = Header {
+    let header_for = |stored: &[u8]| Header {
         total_len: index_offset + stored.len() as u64,
         index_offset,
         index_len: index.len() as u64,
-        index_digest: Digest::of(&stored),
+        index_digest: Digest::of(stored),
     };
+    let mut stored = zstd::bulk::compress(&index, if level >= Level::Default { 19 } else { 3 })?;
+    if header_for(&stored).check_index_len().is_err() {
+        stored = uncompressed(&index);
+    }
+    let header = header_for(&stored);
+    if read_index(&header, &stored)?.0 != *catalog {
+        return Err(Error::damaged(
+            "the index does not read as it was written, which is a fault in kernpack: please report it",
+        ));
+    }
+    out.write_all(&stored)?;
     out.seek(SeekFrom::Start(0))?;
     out.write_all(&header.to_bytes())?;
     Ok(header.total_len)

@@ -12,7 +12,6 @@ pub use reason::{Reason, explain, remedy};
 
 use std::cmp::Reverse;
 
-use crate::pack::required_unknown_field;
 use crate::target::{ComputeCapability, Suffix};
 use crate::{ImageInfo, ImageKind, Version};
 
@@ -158,8 +157,8 @@ fn rank(image: &ImageInfo, platform: &Platform, policy: Policy) -> Result<Rank, 
     if !platform.takes(image) {
         return Err(Reason::OtherKind(platform.api()));
     }
-    if let Some(tag) = required_unknown_field(image) {
-        return Err(Reason::UnknownField(tag));
+    if let Some(novelty) = image.novelty {
+        return Err(Reason::TooNew(novelty));
     }
     if image.address_32 {
         return Err(Reason::Address32);

@@ -4,6 +4,7 @@ use std::fmt::{self, Write as _};
 
 use super::{Platform, Tier, cuda};
 use crate::gpus::{DriverVersion, amd, nvidia};
+use crate::image::Novelty;
 use crate::target::{Sm, Suffix};
 use crate::{ImageKind, Version};
 
@@ -12,8 +13,8 @@ use crate::{ImageKind, Version};
 pub enum Reason {
     /// The named API does not load this kind.
     OtherKind(&'static str),
-    /// The pack marks it with a required field that this release does not know.
-    UnknownField(u64),
+    /// It has something that this release does not know.
+    TooNew(Novelty),
     /// Its target is not of the form that its kind has.
     UnknownTarget,
     /// It is for 32-bit addresses.
@@ -87,10 +88,7 @@ impl fmt::Display for Reason {
             .unwrap_or_default();
         match self {
             Self::OtherKind(api) => write!(f, "is not something that {api} loads"),
-            Self::UnknownField(tag) => write!(
-                f,
-                "has field {tag}, which needs a newer release of kernpack"
-            ),
+            Self::TooNew(novelty) => novelty.fmt(f),
             Self::UnknownTarget => {
                 f.write_str("has a target that this release of kernpack does not know")
             }
@@ -196,6 +194,8 @@ pub fn remedy<'a>(
     }
 
     let mut options = Vec::new();
+    let is_too_new = reasons.clone().any(|it| matches!(it, Reason::TooNew(_)));
+    options.extend(is_too_new.then(|| "update kernpack".to_owned()));
     options.extend(has(Reason::JitForced).then(|| "stop forcing JIT".to_owned()));
     options.extend(has(Reason::JitDisabled).then(|| "allow JIT".to_owned()));
     options.extend(update.map(|driver| format!("update to {} or later", driver.phrase())));

@@ -5,36 +5,43 @@ use std::sync::Arc;
 use crate::codec::code::word::WORD_LEN;
 use crate::codec::code::{modelled, streams};
 use crate::codec::{Buffer, Decoded, zstd};
+use crate::image::Novelty;
 use crate::{Digest, Error, Result};
 
-/// The number is the one stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Codec {
     Stored,
     Zstd,
     CodeStreams,
     CodeModel,
+    /// One of a later release.
+    Unknown(u8),
 }
 
 impl Codec {
+    /// By the number that is stored.
+    const KNOWN: [Self; 4] = [Self::Stored, Self::Zstd, Self::CodeStreams, Self::CodeModel];
+
     /// What the tables of a block count for in an image's footprint, however short the block is.
     pub(super) fn overhead(self) -> u64 {
         match self {
-            Self::Stored => 0,
+            Self::Stored | Self::Unknown(_) => 0,
             Self::Zstd | Self::CodeStreams => 64 << 10,
             Self::CodeModel => 4 << 20,
         }
     }
 
-    pub(super) fn from_number(number: u8) -> Result<Self> {
-        let known = [Self::Stored, Self::Zstd, Self::CodeStreams, Self::CodeModel]
-            .get(usize::from(number))
-            .copied();
-        known.ok_or_else(|| {
-            Error::unsupported(format!(
-                "a block has codec {number}, which needs a newer release of kernpack"
-            ))
-        })
+    pub(super) fn from_number(number: u8) -> Self {
+        let known = Self::KNOWN.get(usize::from(number));
+        known.copied().unwrap_or(Self::Unknown(number))
+    }
+
+    #[cfg(feature = "encode")]
+    pub(super) fn number(self) -> u8 {
+        match self {
+            Self::Unknown(number) => number,
+            known => Self::KNOWN.iter().take_while(|&&it| it != known).count() as u8,
+        }
     }
 }
 
@@ -70,6 +77,7 @@ pub(super) fn decode(
             plain(streams::Unpacked::new(stored, words)?.decode(&reference()?.bytes)?)
         }
         Codec::CodeModel => modelled::decode(stored, words, &*reference()?)?,
+        Codec::Unknown(number) => return Err(Novelty::Codec(number).into()),
     };
     if decoded.bytes.len() != len {
         return Err(Error::damaged("it is not as long as declared"));

@@ -1,6 +1,7 @@
 //! Getting an image: its blocks are decoded side by side, or found in the cache, and then joined.
 
 use std::collections::BTreeSet;
+use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
@@ -9,9 +10,10 @@ use super::block;
 use super::cache::Cache;
 use super::table::{Extent, Recipe, Table};
 use crate::bytes::slice;
-use crate::codec::Decoded;
 use crate::codec::elf::part;
 use crate::codec::rope::Rope;
+use crate::codec::{Decoded, reserve};
+use crate::image::Novelty;
 use crate::{Error, ImageInfo, Result};
 
 /// The most bytes of decoded blocks that a [`Store`] keeps for later images.
@@ -75,7 +77,11 @@ impl Store {
             .get(image)
             .ok_or_else(|| Error::usage("no such image"))?;
         let size = self.sizes[image];
-        self.table.check_footprint(recipe, size)?;
+        let footprint = self.table.check(recipe, size)?;
+        if footprint > CACHE_LIMIT as u64 {
+            // Where memory is limited, that is found out before any of it is filled.
+            drop(black_box(reserve(footprint)?));
+        }
         let (code, data) = recipe.extents.split_at(
             recipe
                 .extents
@@ -89,11 +95,7 @@ impl Store {
             self.work(payload, &code_jobs);
             self.work(payload, &data_jobs);
         };
-        thread::scope(|scope| {
-            for _ in (0..helpers).take_while(|&helper| helper + 1 < self.threads()) {
-                // Where no thread can be had, this one does it all.
-                _ = thread::Builder::new().spawn_scoped(scope, help);
-            }
+        let join = || {
             if size > MAX_SIZE_ON_TRUST {
                 self.rope(payload, &code_jobs, code, part::CODE)?;
             }
@@ -101,10 +103,25 @@ impl Store {
             for (part, rope) in parts.iter_mut().enumerate() {
                 *rope = self.rope(payload, &data_jobs, data, part)?;
             }
-            let code_len = code.iter().map(|extent| extent.range.len() as u64).sum();
-            let frame = recipe.form.join(parts, code_len, size)?;
+            let frame = recipe.form.join(parts, size)?;
             frame.finish(self.rope(payload, &code_jobs, code, part::CODE)?)
+        };
+        thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for _ in (0..helpers).take_while(|&helper| helper + 1 < self.threads()) {
+                // Where no thread can be had, this one does it all.
+                threads.extend(thread::Builder::new().spawn_scoped(scope, help).ok());
+            }
+            let image = join();
+            // A scope waits only for the work, and the threads' last steps could outlast a `dlclose`.
+            threads.into_iter().for_each(|thread| _ = thread.join());
+            image
         })
+    }
+
+    /// What this release lacks to decode an image.
+    pub fn novelty(&self, image: usize) -> Option<Novelty> {
+        self.table.novelty(self.table.recipes.get(image)?)
     }
 
     /// The images that need a block whose hash is wrong. Nothing is decoded.

@@ -5,49 +5,64 @@ use std::ops::Range;
 use crate::codec::elf::{self, Frame, part};
 use crate::codec::ptx;
 use crate::codec::rope::Rope;
+use crate::image::Novelty;
 use crate::{Error, Result};
 
-/// The number is the one stored.
+/// An image is at most this many times as long as its parts.
+const MAX_GROWTH: u64 = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     Plain,
     Ptx,
     Elf,
+    /// One of a later release.
+    Unknown(u8),
 }
 
 impl Form {
-    pub(super) fn from_number(number: u8) -> Result<Self> {
-        let known = [Self::Plain, Self::Ptx, Self::Elf]
-            .get(usize::from(number))
-            .copied();
-        known.ok_or_else(|| {
-            Error::unsupported(format!(
-                "an image has form {number}, which needs a newer release of kernpack"
-            ))
-        })
+    /// By the number that is stored.
+    const KNOWN: [Self; 3] = [Self::Plain, Self::Ptx, Self::Elf];
+
+    pub(super) fn from_number(number: u8) -> Self {
+        let known = Self::KNOWN.get(usize::from(number));
+        known.copied().unwrap_or(Self::Unknown(number))
+    }
+
+    #[cfg(feature = "encode")]
+    pub(super) fn number(self) -> u8 {
+        match self {
+            Self::Unknown(number) => number,
+            known => Self::KNOWN.iter().take_while(|&&it| it != known).count() as u8,
+        }
     }
 
     /// The parts that an image of this form has.
     pub(super) fn parts(self) -> Range<usize> {
         match self {
             Self::Plain | Self::Ptx => part::REST..part::REST + 1,
-            Self::Elf => 0..part::COUNT,
+            Self::Elf | Self::Unknown(_) => 0..part::COUNT,
         }
     }
 
-    /// Makes an image of `size` bytes from all parts but its code, which will be `code_len` bytes.
-    pub(super) fn join(
-        self,
-        mut parts: [Rope<'_>; part::COUNT],
-        code_len: u64,
-        size: u64,
-    ) -> Result<Frame> {
+    /// Refuses a `size` that parts of `parts_len` bytes cannot give.
+    pub(super) fn check_size(self, size: u64, parts_len: u64) -> Result<()> {
+        let fits = match self {
+            Self::Plain => size == parts_len,
+            _ => size / MAX_GROWTH <= parts_len,
+        };
+        fits.then_some(())
+            .ok_or_else(|| Error::damaged("the image is not as long as declared"))
+    }
+
+    /// Makes an image from all parts but its code. Its `size` has passed [`Self::check_size`].
+    pub(super) fn join(self, mut parts: [Rope<'_>; part::COUNT], size: u64) -> Result<Frame> {
         let whole = &mut parts[part::REST];
         match self {
-            Self::Plain if whole.len() == size => Ok(Frame::whole(whole.take_all()?.into_owned())),
-            Self::Plain => Err(Error::damaged("the image is not as long as declared")),
+            Self::Plain => Ok(Frame::whole(whole.take_all()?.into_owned())),
             Self::Ptx => ptx::expand(&whole.take_all()?, size).map(Frame::whole),
-            Self::Elf => elf::join(&mut parts, code_len, size),
+            Self::Elf => elf::join(&mut parts, size),
+            Self::Unknown(number) => Err(Novelty::Form(number).into()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! How a pack keeps the bytes of its images, as "Blocks" in `docs/format.md` specifies it.
+//! How a pack keeps the bytes of its images, as "Block table" in `docs/format.md` specifies it.
 //!
 //! An image has a [form](form::Form), which takes it apart. Each part is a list of extents of
 //! [blocks](block), and a block may need one earlier block, its reference, to be decoded.

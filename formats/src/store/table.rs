@@ -8,6 +8,7 @@ use super::form::Form;
 use crate::bytes::Cursor;
 use crate::codec::add_difference;
 use crate::codec::elf::part;
+use crate::image::Novelty;
 use crate::{Error, Result};
 
 /// The most bytes that a block decodes to.
@@ -16,8 +17,8 @@ pub const MAX_BLOCK_LEN: usize = 32 << 20;
 /// The most blocks that must be decoded before a block can be.
 pub const MAX_DEPTH: u8 = 4;
 
-/// An image's extents, its blocks and their references add up to at most so many times its size,
-/// plus the allowance.
+/// An image's extents, its blocks and their references add up to at most so many times its size or
+/// its extents, whichever is less, plus the allowance.
 const FOOTPRINT_PER_BYTE: u64 = 32;
 const FOOTPRINT_ALLOWANCE: u64 = 256 << 20;
 
@@ -97,21 +98,42 @@ impl Table {
         Ok(Self { blocks, recipes })
     }
 
-    /// Refuses a recipe that takes work or memory out of all proportion to its image's `size`.
-    pub(super) fn check_footprint(&self, recipe: &Recipe, size: u64) -> Result<()> {
-        let (mut footprint, mut counted) = (0, BTreeSet::new());
+    /// The blocks that an extent needs: its own, then that one's reference, and so on.
+    fn chain(&self, extent: &Extent) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(extent.block), |&block| self.blocks[block].reference)
+    }
+
+    /// What this release lacks to follow a recipe.
+    pub(super) fn novelty(&self, recipe: &Recipe) -> Option<Novelty> {
+        if let Form::Unknown(number) = recipe.form {
+            return Some(Novelty::Form(number));
+        }
+        let mut blocks = recipe.extents.iter().flat_map(|extent| self.chain(extent));
+        blocks.find_map(|block| match self.blocks[block].codec {
+            Codec::Unknown(number) => Some(Novelty::Codec(number)),
+            _ => None,
+        })
+    }
+
+    /// Refuses a recipe that cannot give an image of `size` bytes, or that takes work or memory out
+    /// of all proportion to it. Returns its footprint.
+    pub(super) fn check(&self, recipe: &Recipe, size: u64) -> Result<u64> {
+        if let Some(novelty) = self.novelty(recipe) {
+            return Err(novelty.into());
+        }
+        let (mut parts_len, mut blocks_len, mut counted) = (0, 0, BTreeSet::new());
         for extent in &recipe.extents {
-            footprint += extent.range.len() as u64;
-            let chain =
-                std::iter::successors(Some(extent.block), |&block| self.blocks[block].reference);
-            for block in chain.take_while(|&block| counted.insert(block)) {
-                footprint += self.blocks[block].len as u64 + self.blocks[block].codec.overhead();
+            parts_len += extent.range.len() as u64;
+            for block in self.chain(extent).take_while(|&it| counted.insert(it)) {
+                blocks_len += self.blocks[block].len as u64 + self.blocks[block].codec.overhead();
             }
         }
-        if footprint > FOOTPRINT_PER_BYTE * size + FOOTPRINT_ALLOWANCE {
+        recipe.form.check_size(size, parts_len)?;
+        let footprint = parts_len + blocks_len;
+        if footprint > FOOTPRINT_PER_BYTE * size.min(parts_len) + FOOTPRINT_ALLOWANCE {
             return Err(Error::limit("the image's blocks are too long for its size"));
         }
-        Ok(())
+        Ok(footprint)
     }
 
     /// The bytes that [`parse`](Self::parse) reads.
@@ -123,7 +145,7 @@ impl Table {
         let mut out = Vec::new();
         put_varint(&mut out, self.blocks.len() as u64);
         for (index, block) in self.blocks.iter().enumerate() {
-            out.push(block.codec as u8);
+            out.push(block.codec.number());
             put_varint(
                 &mut out,
                 block.reference.map_or(0, |reference| index - reference) as u64,
@@ -134,7 +156,7 @@ impl Table {
         }
         let mut expected = Expected::new(&self.blocks);
         for recipe in &self.recipes {
-            out.push(recipe.form as u8);
+            out.push(recipe.form.number());
             for part in recipe.form.parts() {
                 let extents = recipe.extents.iter().filter(|extent| extent.part == part);
                 put_varint(&mut out, extents.clone().count() as u64);
@@ -160,7 +182,7 @@ impl Table {
 fn parse_blocks(cursor: &mut Cursor<'_>) -> Result<Vec<Block>> {
     let (mut blocks, mut depths, mut end) = (Vec::new(), Vec::<u8>::new(), 0u64);
     for index in 0..cursor.varint_as::<usize>()? {
-        let codec = Codec::from_number(cursor.u8()?)?;
+        let codec = Codec::from_number(cursor.u8()?);
         let reference = match cursor.varint_as()? {
             0 => None,
             back if back <= index => Some(index - back),
@@ -197,7 +219,7 @@ fn parse_recipe(
     expected: &mut Expected,
 ) -> Result<Recipe> {
     let outside = || Error::damaged("an image has an extent that is empty or outside the blocks");
-    let form = Form::from_number(cursor.u8()?)?;
+    let form = Form::from_number(cursor.u8()?);
     let mut extents = Vec::new();
     for part in form.parts() {
         for _ in 0..cursor.varint()? {

@@ -1,6 +1,7 @@
 //! Round trips, hostile blocks, and what loading costs.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +12,8 @@ use super::block::{Codec, check_of};
 use super::form::Form;
 use super::table::{Block, Extent, Recipe, Table};
 use super::*;
-use crate::pack::Catalog;
+use crate::codec::elf::part;
+use crate::pack::{Catalog, Reader};
 use crate::{ErrorKind, ImageInfo, ImageKind, Target};
 
 const LEVELS: [Level; 4] = [Level::None, Level::Fast, Level::Default, Level::Max];
@@ -209,28 +211,32 @@ fn one_module_decodes_little_and_all_decode_each_block_once() {
     assert_eq!(store.cached_len(), 0);
 }
 
-/// These files never change. A change that fails here breaks packs that people have shipped.
+/// `tests/loader/released.rs` decodes these. This shows that they leave no decoder out.
 #[test]
-fn released_packs_still_decode() {
-    let packs: [(&[u8], Codec); 2] = [
-        (
-            include_bytes!("released/v1-default.kpk"),
-            Codec::CodeStreams,
-        ),
-        (include_bytes!("released/v1-max.kpk"), Codec::CodeModel),
-    ];
-    for (pack, codec) in packs {
-        let reader = crate::pack::Reader::new(Box::new(pack)).unwrap();
-        let blocks = &reader.store().table.blocks;
+fn the_released_packs_use_every_codec_part_and_a_long_block() {
+    let packs = fixtures("packs", "", ".kpk").into_iter();
+    let packs: Vec<_> = packs.map(|it| Reader::new(Box::new(it)).unwrap()).collect();
+    let tables = || packs.iter().map(|pack| &pack.store().table);
+    let blocks = || tables().flat_map(|table| &table.blocks);
+    for codec in [Codec::Zstd, Codec::CodeStreams, Codec::CodeModel] {
         assert!(
-            blocks
-                .iter()
-                .any(|block| block.codec == codec && block.reference.is_some())
+            blocks().any(|it| it.codec == codec && it.reference.is_some()),
+            "{codec:?}"
         );
-        for image in 0..reader.catalog().images.len() {
-            reader.verified_image(image).unwrap();
-        }
     }
+    assert!(blocks().any(|it| it.codec == Codec::Zstd && it.len > 256 << 10));
+    let recipes = tables().flat_map(|table| &table.recipes);
+    let parts: BTreeSet<_> = recipes
+        .flat_map(|it| &it.extents)
+        .map(|it| it.part)
+        .collect();
+    assert_eq!(parts.len(), part::COUNT);
+
+    let any =
+        |has: fn(&ImageInfo) -> bool| packs.iter().flat_map(|it| &it.catalog().images).any(has);
+    assert!(any(|it| it.link_input) && any(|it| it.address_32) && any(|it| it.empty));
+    assert!(any(|it| it.shader) && any(|it| it.entry_header.is_some()));
+    assert!(any(|it| !it.jit_options.is_empty()));
 }
 
 #[test]
@@ -329,7 +335,7 @@ fn decode_all(input: &Input, packed: &Packed) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded(128))]
 
     #[test]
     fn any_bytes_come_back(

@@ -9,6 +9,7 @@ use kernpack_formats::offload::Container;
 use kernpack_formats::pack::Reader;
 use kernpack_formats::select::Selectable;
 use kernpack_formats::{Digest, ImageInfo, ImageKind, Kernel, amdgpu, cubin, ptx, spirv};
+use rayon::prelude::*;
 
 use super::Blob;
 use crate::{Error, Result, symbol};
@@ -150,6 +151,20 @@ impl Selectable for Image {
         self.entry()
             .is_some_and(|entry| entry.header.is_concatenated())
     }
+}
+
+/// Maps items that each decode an image on all threads, and returns the results in order.
+///
+/// The items are begun in order too. Neighbours in a pack share blocks, which threads that worked
+/// far apart would push out of its cache.
+pub(crate) fn map_in_order<T: Send, R: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    map: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    let items = items.into_iter().enumerate().par_bridge();
+    let mut results: Vec<_> = items.map(|(at, item)| (at, map(item))).collect();
+    results.sort_unstable_by_key(|result| result.0);
+    results.into_iter().map(|result| result.1).collect()
 }
 
 /// The offload container that `bytes` are, in a section of this name or in a bare file.

@@ -21,8 +21,8 @@ use globset::{Glob, GlobSetBuilder};
 use kernpack_formats::select::{Chooser, Policy};
 
 pub use blob::Blob;
-pub(crate) use image::Location;
 pub use image::{FileName, Image};
+pub(crate) use image::{Location, map_in_order};
 
 use crate::text::some_of;
 use crate::{Error, ErrorKind, Result};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::info::Attributes;
 use super::records::{self, Headers, Layout, Names, Rule, section};
-use super::{Isa, MAX_GROWTH, Treatment, column, part};
+use super::{Isa, Treatment, column, part};
 use crate::bytes::Cursor;
 use crate::codec::rope::Rope;
 use crate::codec::{add_difference, zeroed};
@@ -47,11 +47,8 @@ impl Frame {
     }
 }
 
-/// Rebuilds a file of `size` bytes from all parts but its code, which will be `code_len` bytes.
-pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], code_len: u64, size: u64) -> Result<Frame> {
-    if size / MAX_GROWTH > code_len + parts.iter().map(Rope::len).sum::<u64>() {
-        return Err(damaged("its parts are too short for its size"));
-    }
+/// Rebuilds a file of `size` bytes from all parts but its code.
+pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], size: u64) -> Result<Frame> {
     let tables = parts[part::TABLES].take_all()?;
     let mut tables = Cursor::new(&tables, "the ELF file's tables");
     let lens: Result<Vec<u64>> = (0..column::COUNT).map(|_| tables.varint()).collect();
@@ -62,7 +59,6 @@ pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], code_len: u64, size: u64
             "a column of the ELF file's tables",
         ));
     }
-    let mut file = zeroed(size)?;
 
     let outline = &mut columns[column::OUTLINE];
     let isa = *Isa::ALL
@@ -70,11 +66,6 @@ pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], code_len: u64, size: u64
         .ok_or_else(|| damaged("unknown instruction set"))?;
     let (headers_at, section_names, symbol_names) =
         (outline.varint()?, outline.varint()?, outline.varint()?);
-    while !outline.is_empty() {
-        let (offset, len) = (outline.varint()?, outline.varint()?);
-        let place = within(&file, offset, len)?;
-        file[place].copy_from_slice(&parts[part::REST].take(len)?);
-    }
 
     let treatments = columns[column::TREATMENTS].rest().iter();
     let treatments: Option<Vec<_>> = treatments
@@ -82,13 +73,21 @@ pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], code_len: u64, size: u64
         .collect();
     let treatments = treatments.ok_or_else(|| damaged("unknown treatment of a section"))?;
     let headers_place = within(
-        &file,
+        size,
         headers_at,
         (treatments.len() * section::LAYOUT.len) as u64,
     )?;
     let mut headers = read_headers(&treatments, &mut columns)?;
     let sections = || treatments.iter().zip(&headers);
 
+    // Only now is there a reason to believe `size`.
+    let mut file = zeroed(size)?;
+    let outline = &mut columns[column::OUTLINE];
+    while !outline.is_empty() {
+        let (offset, len) = (outline.varint()?, outline.varint()?);
+        let place = within(size, offset, len)?;
+        file[place].copy_from_slice(&parts[part::REST].take(len)?);
+    }
     for (treatment, header) in sections() {
         if let Some(part) = treatment.verbatim_part() {
             let place = place_of(&file, header)?;
@@ -139,15 +138,19 @@ pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], code_len: u64, size: u64
     Ok(Frame { file, isa, code })
 }
 
-fn within(file: &[u8], offset: u64, len: u64) -> Result<Range<usize>> {
+fn within(size: u64, offset: u64, len: u64) -> Result<Range<usize>> {
     match offset.checked_add(len) {
-        Some(end) if end <= file.len() as u64 => Ok(offset as usize..end as usize),
+        Some(end) if end <= size => Ok(offset as usize..end as usize),
         _ => Err(damaged("a section passes its end")),
     }
 }
 
 fn place_of(file: &[u8], header: &[u8]) -> Result<Range<usize>> {
-    within(file, section::OFFSET.get(header), section::SIZE.get(header))
+    within(
+        file.len() as u64,
+        section::OFFSET.get(header),
+        section::SIZE.get(header),
+    )
 }
 
 fn name(names: &mut Names<'_>, number: u64) -> Result<u64> {

@@ -44,9 +44,6 @@ mod column {
     pub(super) const COUNT: usize = 26;
 }
 
-/// A file is at most this many times as long as its parts, which leave out sections of zeros.
-const MAX_GROWTH: u64 = 64;
-
 /// Where a section's bytes are. The number is the one stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Treatment {

@@ -11,14 +11,13 @@ use super::records::{self, Headers, Layout, Names, Rule, section};
 use super::{Isa, Treatment, column, part};
 use crate::bytes::{Cursor, put_varint, slice, until_nul};
 use crate::codec::difference;
+use crate::elf::{EM_CUDA, SHT_DYNSYM, SHT_SYMTAB, SHT_WITHOUT_BYTES};
 
 /// A section of constants this long is worth storing once for the whole pack.
 const MIN_CONSTANTS_LEN: usize = 4096;
 
 /// The first bytes of a 64-bit little-endian ELF file.
 const IDENTITY: &[u8] = b"\x7fELF\x02\x01";
-
-const EM_CUDA: u16 = 190;
 
 /// The types of NVIDIA's sections. The "Mercury" ones describe a second form of the code.
 mod nvidia {
@@ -27,8 +26,6 @@ mod nvidia {
     pub(super) const MERCURY_RELOCATIONS: u32 = 0x7000_0082;
     pub(super) const MERCURY_INFO: u32 = 0x7000_0083;
     pub(super) const MERCURY_SYMBOLS: u32 = 0x7000_0085;
-    /// Global, local, shared and reserved shared memory, which have a size and no bytes.
-    pub(super) const MEMORY: [u32; 4] = [0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
 }
 
 /// An ELF file in parts.
@@ -206,17 +203,13 @@ impl<'a> Outline<'a> {
 
     /// Decides on a section, and adds it to `covered`, which maps starts to ends without overlap.
     fn treatment(&self, header: &[u8], covered: &mut BTreeMap<usize, usize>) -> Treatment {
-        const NULL: u32 = 0;
-        const SYMBOLS: u32 = 2;
         const STRINGS: u32 = 3;
         const RELOCATIONS_WITH_ADDENDS: u32 = 4;
-        const NO_BITS: u32 = 8;
         const RELOCATIONS: u32 = 9;
-        const DYNAMIC_SYMBOLS: u32 = 11;
         const EXECUTABLE: u64 = 4;
 
         let kind = section::TYPE.get(header) as u32;
-        let has_bytes = !matches!(kind, NULL | NO_BITS) && !nvidia::MEMORY.contains(&kind);
+        let has_bytes = !SHT_WITHOUT_BYTES.contains(&kind);
         let Some(bytes) = self
             .bytes(header)
             .filter(|bytes| has_bytes && !bytes.is_empty())
@@ -238,7 +231,7 @@ impl<'a> Outline<'a> {
         match kind {
             _ if bytes.iter().all(|&byte| byte == 0) => Treatment::Zeros,
             STRINGS => Treatment::Strings,
-            SYMBOLS | DYNAMIC_SYMBOLS | nvidia::MERCURY_SYMBOLS if holds(&records::SYMBOL) => {
+            SHT_SYMTAB | SHT_DYNSYM | nvidia::MERCURY_SYMBOLS if holds(&records::SYMBOL) => {
                 Treatment::Symbols
             }
             RELOCATIONS if holds(&records::RELOCATION) => Treatment::Relocations,

@@ -133,6 +133,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(crate::seeded(256))]
+
         #[test]
         fn bits_come_back_at_any_probability(
             bits in prop::collection::vec((prop_oneof![Just(1), Just(65535), 1..65536u32], any::<bool>()), 0..400),

@@ -4,15 +4,8 @@ use super::{AllRuns, Runs, mark, number};
 use crate::bytes::Cursor;
 use crate::{Error, Result};
 
-/// A text is at most this many times as long as its shrunk form.
-const MAX_GROWTH: u64 = 64;
-
 /// Expands `shrunk` to a text of `size` bytes.
 pub(crate) fn expand(shrunk: &[u8], size: u64) -> Result<Vec<u8>> {
-    let wrong_size = || Error::damaged("the PTX text is not as long as declared");
-    if size / MAX_GROWTH > shrunk.len() as u64 {
-        return Err(wrong_size());
-    }
     // A loader appends a NUL.
     let mut text = crate::codec::reserve(size + 1)?;
     let mut input = Cursor::new(shrunk, "the PTX text");
@@ -42,7 +35,7 @@ pub(crate) fn expand(shrunk: &[u8], size: u64) -> Result<Vec<u8>> {
         }
     }
     if text.len() as u64 != size {
-        return Err(wrong_size());
+        return Err(Error::damaged("the PTX text is not as long as declared"));
     }
     Ok(text)
 }

@@ -1,6 +1,6 @@
 //! A block's literals: the bytes that no match gives, mostly in Huffman codes.
 
-use super::MAX_BLOCK_LEN;
+use super::MAX_FRAME_BLOCK_LEN;
 use super::bits::{Bits, number};
 use super::fse::{Alphabet, Table};
 
@@ -41,7 +41,7 @@ impl Literals {
             );
             (lens % (1 << width), lens >> width)
         };
-        let len = Some(len as usize).filter(|&len| len <= MAX_BLOCK_LEN)?;
+        let len = Some(len as usize).filter(|&len| len <= MAX_FRAME_BLOCK_LEN)?;
         if kind == RAW {
             return block.split_off(..len);
         }

@@ -13,7 +13,7 @@ mod sequences;
 mod tests;
 
 #[cfg(feature = "encode")]
-pub(crate) use encode::{STRONG, encode};
+pub(crate) use encode::{STRONG, encode, uncompressed};
 
 use self::bits::number;
 use self::literals::Literals;
@@ -24,7 +24,7 @@ use crate::{Error, Result};
 pub(crate) const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 /// The most bytes that one of a frame's blocks decodes to.
-const MAX_BLOCK_LEN: usize = 128 << 10;
+const MAX_FRAME_BLOCK_LEN: usize = 128 << 10;
 
 /// One of a frame's blocks.
 enum Block<'a> {
@@ -61,7 +61,7 @@ pub(crate) fn decode(frame: &[u8], prefix: &[u8], out: &mut [u8]) -> Result<()> 
 pub(crate) fn decode_to_vec(frame: &[u8], len: u64) -> Result<Vec<u8>> {
     let mut room = 0;
     let walked = each_block(frame, &mut |_| {
-        room += MAX_BLOCK_LEN as u64;
+        room += MAX_FRAME_BLOCK_LEN as u64;
         Some(())
     });
     walked.filter(|()| len <= room).ok_or_else(damaged)?;
@@ -94,7 +94,7 @@ fn each_block(mut frame: &[u8], visit: &mut dyn FnMut(Block<'_>) -> Option<()>) 
     )?;
     loop {
         let header = number(&mut frame, 3)?;
-        let len = Some(header as usize >> 3).filter(|&len| len <= MAX_BLOCK_LEN)?;
+        let len = Some(header as usize >> 3).filter(|&len| len <= MAX_FRAME_BLOCK_LEN)?;
         visit(match header >> 1 & 3 {
             0 => Block::Raw(frame.split_off(..len)?),
             1 => Block::Repeated(*frame.split_off_first()?, len),

@@ -40,7 +40,7 @@ fn frames_with_a_size_and_a_checksum_decode() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded(256))]
 
     #[test]
     fn what_libzstd_encodes_comes_back(first in content(), second in content(), prefix in content(), level in -3..=STRONG) {

@@ -142,6 +142,7 @@ fn take_apart(form: Form, image: Cow<'_, [u8]>) -> Option<Split> {
         Form::Plain => image.into_owned(),
         Form::Ptx => ptx::shrink(&image),
         Form::Elf => return elf::split(&image),
+        Form::Unknown(_) => return None,
     };
     Some(split)
 }
@@ -162,7 +163,7 @@ impl Survey {
     /// Takes the image apart and joins it again. Whatever does not come back the same stays plain.
     fn of(kind: ImageKind, image: &[u8]) -> Self {
         /// Words are up to twice as long as their code. This keeps well within the decoder's limit.
-        const MAX_GROWTH: usize = 3;
+        const MAX_PARTS_PER_BYTE: usize = 3;
         let form = if kind == ImageKind::PTX {
             Form::Ptx
         } else {
@@ -171,11 +172,14 @@ impl Survey {
         let joins = |split: &Split| {
             let mut parts = split.parts.each_ref().map(|part| Rope::new(vec![part]));
             let code = std::mem::take(&mut parts[part::CODE]);
-            let joined = form
-                .join(parts, code.len(), image.len() as u64)
+            let (size, len) = (
+                image.len() as u64,
+                split.parts.iter().map(Vec::len).sum::<usize>(),
+            );
+            let joined = (form.check_size(size, len as u64))
+                .and_then(|()| form.join(parts, size))
                 .and_then(|frame| frame.finish(code));
-            split.parts.iter().map(Vec::len).sum::<usize>() / MAX_GROWTH <= image.len()
-                && joined.is_ok_and(|joined| joined == image)
+            len / MAX_PARTS_PER_BYTE <= image.len() && joined.is_ok_and(|joined| joined == image)
         };
         let Some(split) = take_apart(form, image.into()).filter(joins) else {
             return Self::plain(image.len());

@@ -37,7 +37,7 @@ pub fn encode(
         recipes: plan.recipes,
     };
     for (recipe, image) in table.recipes.iter().zip(&catalog.images) {
-        table.check_footprint(recipe, image.size)?;
+        table.check(recipe, image.size)?;
     }
     Ok(table.to_bytes())
 }
