@@ -99,6 +99,14 @@ class Inputs(Case):
         wrapper = r"""-Xcompiler '-wrapper,"kernpack\,link\,--"'"""
         self.sh(f"{NVCC} {wrapper} main.o ways.o old_kernel.o old_function.o -o app")
         self.assertNotIn(".nv_fatbin", self.sh("size -A app"))
+        self.assertNotIn("tmpxft", self.sh("kernpack list app"))
+
+    def test_no_temporary_path_gets_into_the_output(self):
+        self.sh("echo 'V { local: *; };' >v.map; echo 'int f() { return 1; }' >f.cpp")
+        flags = "-shared -fPIC -fuse-ld=gold -Wl,--version-script=v.map --coverage -s"
+        self.link(f"c++ {flags} f.cpp managed.o {SHARED} -o libk.so")
+        self.assert_packed("libk.so", "managed")
+        self.assertNotIn(b"kernpack-link", (self.folder / "libk.so").read_bytes())
 
     def test_the_output_is_reproducible_and_the_dependencies_are_the_users(self):
         command = f"c++ -shared managed.o {SHARED} -Wl,--dependency-file=deps,--build-id -o libk.so"
@@ -191,6 +199,25 @@ class Unchanged(Case):
         self.assert_unchanged(
             f"c++ -shared managed.o {SHARED}", "managed.o: the program may read it"
         )
+
+    def test_an_input_that_can_be_read_only_once(self):
+        for source in ["- <f.c", "/dev/stdin <f.c", "<(cat f.c)"]:
+            self.sh("echo 'int answer() { return 42; }' >f.c")
+            self.sh(f"kernpack link -- cc -shared -xc {source} -xnone managed.o {SHARED} -o out")
+            self.assertIn("a second link could not read", self.said)
+            self.assertIn(" answer", self.sh("nm -D out"))
+
+    def test_a_second_link_that_fails(self):
+        script = '[[ $* == *--wrap* ]] && echo broken >out && exit 1; exec c++ "$@"'
+        (self.folder / "picky").write_text(script)
+        self.assert_unchanged(f"bash picky -shared managed.o {SHARED}", "the pack failed")
+        self.assertTrue(os.access(self.folder / "out", os.X_OK))
+
+    def test_an_interrupted_link_leaves_no_output(self):
+        (self.folder / "killer").write_text('[[ $* == *--wrap* ]] && kill $PPID || exec c++ "$@"')
+        command = f"kernpack link -- bash killer -shared managed.o {SHARED} -o out"
+        self.sh(f"TMPDIR=$PWD {command} || exit $?", status=128 + 15)
+        self.assertFalse((self.folder / "out").exists())
 
     def test_an_object_that_only_a_script_names(self):
         self.sh("echo 'INPUT(managed.o)' >script.ld")
@@ -335,6 +362,43 @@ class WithMockCudart(Case):
             self.sh("cc host.c -ldl -o host")
             said = self.run_on("9.0", command="timeout 20 ./host", WAYS_OUTSIDE_MAIN=1)
             self.assertEqual(said, "constructor: 0\n")
+
+    def test_a_library_may_be_loaded_more_often_than_there_are_thread_keys(self):
+        for _ in self.each("-shared lifetime.o"):
+            (self.folder / "host.c").write_text("""
+                #include <dlfcn.h>
+                #include <pthread.h>
+                int main() {
+                    pthread_key_t key, last;
+                    while (!pthread_key_create(&key, 0)) last = key;
+                    for (key = last - 3; key <= last; key++) pthread_key_delete(key);
+                    for (int i = 0; i < 10; i++) dlclose(dlopen("./app", RTLD_NOW));
+                }
+            """)
+            # libstdc++ would keep the library that brought it in.
+            self.sh("cc host.c -Wl,--no-as-needed -lstdc++ -ldl -lpthread -o host")
+            said = self.run_on("9.0", command="./host", WAYS_OUTSIDE_MAIN=1)
+            self.assertEqual(said, "constructor: 0\n" * 10)
+
+    def test_a_helper_that_two_libraries_share_is_explained(self):
+        next(self.each("one_launch.o unit.o"))
+        (self.folder / "k.cu").write_text("""
+            template <class T> int upload(T &to, T from) {
+                return cudaMemcpyToSymbol(to, &from, sizeof from);
+            }
+            static __device__ int variable;
+            extern "C" int NAME() { return upload(variable, 1); }
+        """)
+        self.sh(f"""
+            for name in a b; do {NVCC} -DNAME=$name -Xcompiler -fPIC -c k.cu -o $name.o; done
+            echo 'int a(), b(); int main() {{ return a() || b(); }}' >main.c
+        """)
+        for flag, status in [("", 1), ("-Wl,-Bsymbolic-functions", 0)]:
+            for name in "ab":
+                self.link(f"c++ -shared {flag} {name}.o libcudart.so.13 -o lib{name}.so")
+            self.sh("cc main.c -L. -la -lb -Wl,-rpath-link,. -o app")
+            self.run_on("9.0", status=status)
+            self.assertRegex(self.said, r"of \S*libb.so, in a call from" if status else r"\A\Z")
 
     def test_damage_is_an_error(self):
         for _ in self.each("one_launch.o unit.o"):

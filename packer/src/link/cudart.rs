@@ -57,7 +57,9 @@ impl Cudart {
             {
                 true => Ok(Self::Static),
                 false => Err(
-                    "it has no CUDA runtime, or a static one that is not of CUDA 12 or 13".into(),
+                    "it has no CUDA runtime, or a static one that is not of CUDA 12 or 13, or it is \
+                     linked with `-static`"
+.into(),
                 ),
             };
         }

@@ -3,7 +3,7 @@
 //! The user's link runs first, as it is. Its output tells what no command line can: whether there is
 //! GPU code, which members of static libraries were used, and which CUDA runtime. Then the link is
 //! repeated with copies of the inputs that hold stubs, the pack, and the runtime of `loader/cudart`.
-//! Only a second output that has been checked replaces the first.
+//! Unless the second output passes a check, the first is put back.
 
 mod cudart;
 mod elf;
@@ -15,8 +15,8 @@ mod section;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io;
+use std::fs;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ use kernpack_formats::Digest;
 use kernpack_formats::fatbin::Fatbin;
 
 use crate::input::Blob;
-use crate::text::{printable, some_of};
+use crate::text::printable;
 use crate::{Error, Level, Result, output};
 use cudart::Cudart;
 use elf::Elf;
@@ -81,19 +81,32 @@ pub fn link(command: &[OsString], options: &Options<'_>) -> Result<Linked> {
         status: code.unwrap_or(1) as u8,
         warnings: Vec::new(),
     };
-    if status.success() && stamp(&line.output).is_some_and(|after| Some(after) != before) {
-        let name = printable(&line.output.to_string_lossy()).to_string();
-        match repack(&line, options) {
-            Ok(left) => linked
-                .warnings
-                .extend(left.map(|why| format!("{name}: some GPU code is not packed: {why}"))),
-            Err(Stop::Unchanged(why)) => linked
-                .warnings
-                .push(format!("{name} is linked unchanged: {why}")),
-            Err(Stop::Failed(error)) => {
+    let after = stamp(&line.output);
+    if !status.success() || after.is_none() || after == before {
+        return Ok(linked);
+    }
+    let name = printable(&line.output.to_string_lossy()).to_string();
+    let (ordinary, file) = (Blob::open(&line.output)?, fs::metadata(&line.output)?);
+    match repack(&line, &ordinary, options) {
+        Ok(left) => linked
+            .warnings
+            .extend(left.map(|why| format!("{name}: some GPU code is not packed: {why}"))),
+        Err(Stop::Unchanged(why)) => {
+            if stamp(&line.output) != after {
                 _ = fs::remove_file(&line.output);
-                return Err(error);
+                let restored = output::replace(&line.output, |new| {
+                    new.write_all(&ordinary)?;
+                    new.set_permissions(file.permissions())
+                });
+                restored.map_err(|error| output::cannot_write(&line.output, error))?;
             }
+            linked
+                .warnings
+                .push(format!("{name} is linked unchanged: {why}"));
+        }
+        Err(Stop::Failed(error)) => {
+            _ = fs::remove_file(&line.output);
+            return Err(error);
         }
     }
     Ok(linked)
@@ -119,15 +132,18 @@ fn cannot_run(command: &[OsString], error: io::Error) -> Error {
 }
 
 /// Replaces the ordinary link's output with a packed one. Returns why some GPU code was left out.
-fn repack(line: &Line, options: &Options<'_>) -> Result<Option<String>, Stop> {
+fn repack(line: &Line, ordinary: &Blob, options: &Options<'_>) -> Result<Option<String>, Stop> {
     let unreadable = |error: Error| Stop::Unchanged(error.to_string());
-    let ordinary = Blob::open(&line.output)?;
-    let Some(ordinary) = Elf::parse(&ordinary).filter(|file| !file.is_object()) else {
+    let Some(ordinary) = Elf::parse(ordinary).filter(|file| !file.is_object()) else {
         return Ok(None);
     };
     let fatbins = plan::fatbins_of(&ordinary).map_err(unreadable)?;
     if !fatbins.values().copied().any(plan::has_code) {
         return Ok(None);
+    }
+    if let Some(stream) = &line.stream {
+        let why = format!("a second link could not read `{}` again", stream.display());
+        return Err(Stop::Unchanged(why));
     }
     let cudart = Cudart::of(&ordinary).map_err(Stop::Unchanged)?;
 
@@ -165,34 +181,30 @@ fn repack(line: &Line, options: &Options<'_>) -> Result<Option<String>, Stop> {
         )));
     }
 
+    // If packing is interrupted, the next build must not find a finished file. The second link has
+    // the same output, since linkers and compilers put its path into what they make.
+    fs::remove_file(&line.output).map_err(|error| output::cannot_write(&line.output, error))?;
     let packed = plan.pack(options.level)?;
     let folder = tempfile::Builder::new().prefix("kernpack-link").tempdir()?;
     let objects = runtime
         .objects(&wrappers, packed.pack.bytes())
         .map_err(in_runtime)?;
-    let output = folder.path().join("output");
-    fs::create_dir(&output)?;
     let changes = Changes {
         copies: &write_stubs(&inputs, &plan, &packed, folder.path())?,
         objects: &write_objects(&objects, folder.path())?,
         wrap: &Vec::from_iter(wrappers.keys().map(|&call| call.to_owned())),
-        output: &output.join(line.output.file_name().unwrap_or_default()),
     };
     relink(&line.changed(&changes, &folder.path().join("arguments"))?)?;
-    check(changes.output, packed.pack.bytes()).map_err(unreadable)?;
-
-    let permissions = fs::metadata(&line.output)?.permissions();
-    let replaced = output::replace(&line.output, |file| {
-        io::copy(&mut File::open(changes.output)?, file)?;
-        file.set_permissions(permissions)
-    });
-    replaced.map_err(|error| output::cannot_write(&line.output, error))?;
+    check(&line.output, packed.pack.bytes()).map_err(unreadable)?;
     Ok(left)
 }
 
 fn why_left(linked: &BTreeMap<Digest, Fatbin<'_>>, plan: &Plan<'_>) -> Option<String> {
     const NOT_FOUND: &str = "it comes from no object or static library that the command names, \
-        but from a source file, `-flto`, a linker script, a system folder or nvcc's own device link";
+        but from a source file, `-flto`, a linker script, a system folder, a thin archive's absolute \
+        path or nvcc's own device link";
+    /// One for each object can make hundreds.
+    const REASONS_SHOWN: usize = 4;
     let packed = plan.packs();
     let left = linked
         .iter()
@@ -200,7 +212,12 @@ fn why_left(linked: &BTreeMap<Digest, Fatbin<'_>>, plan: &Plan<'_>) -> Option<St
     let reasons: BTreeSet<_> = left
         .map(|(digest, _)| plan.refused.get(digest).map_or(NOT_FOUND, String::as_str))
         .collect();
-    (!reasons.is_empty()).then(|| some_of(reasons))
+    let mut lines: Vec<String> = (reasons.iter().take(REASONS_SHOWN))
+        .map(|reason| printable(reason).into())
+        .collect();
+    let more = reasons.len() - lines.len();
+    lines.extend((more > 0).then(|| format!("and {more} more")));
+    (!lines.is_empty()).then(|| lines.join("\n  "))
 }
 
 /// Writes a copy of each input that has packed fatbins, and returns the copies by their originals.

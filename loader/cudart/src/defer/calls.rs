@@ -4,7 +4,9 @@
 //! late. Like any such call that is missing here, it makes `kernpack link` leave a program unchanged.
 
 use std::ffi::{c_int, c_uint, c_void};
+use std::ptr;
 
+use super::foreign::watch;
 use super::prepare;
 
 type Ptr = *const c_void;
@@ -30,27 +32,24 @@ struct Node {
 /// `cudaGraphNodeTypeKernel`.
 const KERNEL_NODE: c_int = 0;
 
-fn prepare_kernel_node(node: Option<&KernelNode>) {
-    if let Some(node) = node {
-        prepare(node.kernel);
-    }
+fn kernel_of(node: Option<&KernelNode>) -> Ptr {
+    node.map_or(ptr::null(), |node| node.kernel)
 }
 
-fn prepare_node(node: Option<&Node>) {
-    if let Some(node) = node.filter(|node| node.kind == KERNEL_NODE) {
-        prepare(node.kernel);
-    }
+fn kernel_in(node: Option<&Node>) -> Ptr {
+    let node = node.filter(|node| node.kind == KERNEL_NODE);
+    node.map_or(ptr::null(), |node| node.kernel)
 }
 
-/// `NAME | NAME…(ARGUMENTS) => FIRST;` wraps each name, for the cudart versions that `$prefix` says.
+/// `NAME | NAME…(ARGUMENTS) => ADDRESS;` wraps each name, for the cudart versions that `$prefix` says.
 macro_rules! wrap {
-    ($prefix:literal: $($($name:ident)|+ ($($arguments:tt)*) => $first:expr;)*) => {
-        $(wrap!(@each $prefix [$($name)+] ($($arguments)*) $first);)*
+    ($prefix:literal: $($($name:ident)|+ ($($arguments:tt)*) => $address:expr;)*) => {
+        $(wrap!(@each $prefix [$($name)+] ($($arguments)*) $address);)*
     };
-    (@each $prefix:literal [$($name:ident)+] $arguments:tt $first:expr) => {
-        $(wrap!(@one $prefix $name $arguments $first);)+
+    (@each $prefix:literal [$($name:ident)+] $arguments:tt $address:expr) => {
+        $(wrap!(@one $prefix $name $arguments $address);)+
     };
-    (@one $prefix:literal $name:ident ($($argument:ident: $type:ty),*) $first:expr) => {
+    (@one $prefix:literal $name:ident ($($argument:ident: $type:ty),*) $address:expr) => {
         const _: () = {
             unsafe extern "C" {
                 #[link_name = concat!("__real_", stringify!($name))]
@@ -58,11 +57,10 @@ macro_rules! wrap {
             }
             #[unsafe(export_name = concat!($prefix, stringify!($name)))]
             unsafe extern "C" fn wrap($($argument: $type),*) -> c_int {
+                let address = $address;
+                prepare(address);
                 // SAFETY: the program's own call, with the arguments that cudart asks for.
-                unsafe {
-                    $first;
-                    real($($argument),*)
-                }
+                watch(address, unsafe { real($($argument),*) })
             }
         };
     };
@@ -70,69 +68,69 @@ macro_rules! wrap {
 
 wrap! { "kernpack_defer_":
     cudaLaunchKernel | cudaLaunchKernel_ptsz | cudaLaunchCooperativeKernel | cudaLaunchCooperativeKernel_ptsz
-        (kernel: Ptr, grid: Dim3, block: Dim3, arguments: Ptr, shared: usize, stream: Ptr) => prepare(kernel);
-    cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(config: Ptr, kernel: Ptr, arguments: Ptr) => prepare(kernel);
+        (kernel: Ptr, grid: Dim3, block: Dim3, arguments: Ptr, shared: usize, stream: Ptr) => kernel;
+    cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(config: Ptr, kernel: Ptr, arguments: Ptr) => kernel;
 
     __cudaGetKernel | cudaGetKernel | cudaGetFuncBySymbol | cudaFuncGetAttributes | cudaFuncGetName
-        (out: Ptr, kernel: Ptr) => prepare(kernel);
-    cudaFuncSetCacheConfig | cudaFuncSetSharedMemConfig(kernel: Ptr, config: c_int) => prepare(kernel);
-    cudaFuncSetAttribute(kernel: Ptr, attribute: c_int, value: c_int) => prepare(kernel);
-    cudaFuncGetParamCount(kernel: Ptr, out: Ptr) => prepare(kernel);
-    cudaFuncGetParamInfo(kernel: Ptr, index: usize, offset: Ptr, size: Ptr) => prepare(kernel);
+        (out: Ptr, kernel: Ptr) => kernel;
+    cudaFuncSetCacheConfig | cudaFuncSetSharedMemConfig(kernel: Ptr, config: c_int) => kernel;
+    cudaFuncSetAttribute(kernel: Ptr, attribute: c_int, value: c_int) => kernel;
+    cudaFuncGetParamCount(kernel: Ptr, out: Ptr) => kernel;
+    cudaFuncGetParamInfo(kernel: Ptr, index: usize, offset: Ptr, size: Ptr) => kernel;
 
     cudaOccupancyMaxActiveBlocksPerMultiprocessor
-        (out: Ptr, kernel: Ptr, block: c_int, shared: usize) => prepare(kernel);
+        (out: Ptr, kernel: Ptr, block: c_int, shared: usize) => kernel;
     cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
-        (out: Ptr, kernel: Ptr, block: c_int, shared: usize, flags: c_uint) => prepare(kernel);
-    cudaOccupancyAvailableDynamicSMemPerBlock(out: Ptr, kernel: Ptr, blocks: c_int, block: c_int) => prepare(kernel);
+        (out: Ptr, kernel: Ptr, block: c_int, shared: usize, flags: c_uint) => kernel;
+    cudaOccupancyAvailableDynamicSMemPerBlock(out: Ptr, kernel: Ptr, blocks: c_int, block: c_int) => kernel;
     cudaOccupancyMaxPotentialClusterSize | cudaOccupancyMaxActiveClusters
-        (out: Ptr, kernel: Ptr, config: Ptr) => prepare(kernel);
+        (out: Ptr, kernel: Ptr, config: Ptr) => kernel;
 
-    cudaGetSymbolAddress | cudaGetSymbolSize(out: Ptr, symbol: Ptr) => prepare(symbol);
+    cudaGetSymbolAddress | cudaGetSymbolSize(out: Ptr, symbol: Ptr) => symbol;
     cudaMemcpyToSymbol | cudaMemcpyToSymbol_ptds
-        (symbol: Ptr, from: Ptr, len: usize, offset: usize, kind: c_int) => prepare(symbol);
+        (symbol: Ptr, from: Ptr, len: usize, offset: usize, kind: c_int) => symbol;
     cudaMemcpyFromSymbol | cudaMemcpyFromSymbol_ptds
-        (to: Ptr, symbol: Ptr, len: usize, offset: usize, kind: c_int) => prepare(symbol);
+        (to: Ptr, symbol: Ptr, len: usize, offset: usize, kind: c_int) => symbol;
     cudaMemcpyToSymbolAsync | cudaMemcpyToSymbolAsync_ptsz
-        (symbol: Ptr, from: Ptr, len: usize, offset: usize, kind: c_int, stream: Ptr) => prepare(symbol);
+        (symbol: Ptr, from: Ptr, len: usize, offset: usize, kind: c_int, stream: Ptr) => symbol;
     cudaMemcpyFromSymbolAsync | cudaMemcpyFromSymbolAsync_ptsz
-        (to: Ptr, symbol: Ptr, len: usize, offset: usize, kind: c_int, stream: Ptr) => prepare(symbol);
+        (to: Ptr, symbol: Ptr, len: usize, offset: usize, kind: c_int, stream: Ptr) => symbol;
 
     cudaGraphAddKernelNode
-        (out: Ptr, graph: Ptr, after: Ptr, count: usize, new: Option<&KernelNode>) => prepare_kernel_node(new);
-    cudaGraphKernelNodeSetParams(node: Ptr, new: Option<&KernelNode>) => prepare_kernel_node(new);
-    cudaGraphExecKernelNodeSetParams(graph: Ptr, node: Ptr, new: Option<&KernelNode>) => prepare_kernel_node(new);
-    cudaGraphNodeSetParams(node: Ptr, new: Option<&Node>) => prepare_node(new);
-    cudaGraphExecNodeSetParams(graph: Ptr, node: Ptr, new: Option<&Node>) => prepare_node(new);
+        (out: Ptr, graph: Ptr, after: Ptr, count: usize, new: Option<&KernelNode>) => kernel_of(new);
+    cudaGraphKernelNodeSetParams(node: Ptr, new: Option<&KernelNode>) => kernel_of(new);
+    cudaGraphExecKernelNodeSetParams(graph: Ptr, node: Ptr, new: Option<&KernelNode>) => kernel_of(new);
+    cudaGraphNodeSetParams(node: Ptr, new: Option<&Node>) => kernel_in(new);
+    cudaGraphExecNodeSetParams(graph: Ptr, node: Ptr, new: Option<&Node>) => kernel_in(new);
 
     cudaGraphAddMemcpyNodeToSymbol(
         out: Ptr, graph: Ptr, after: Ptr, count: usize, symbol: Ptr, from: Ptr, len: usize, offset: usize, kind: c_int
-    ) => prepare(symbol);
+    ) => symbol;
     cudaGraphAddMemcpyNodeFromSymbol(
         out: Ptr, graph: Ptr, after: Ptr, count: usize, to: Ptr, symbol: Ptr, len: usize, offset: usize, kind: c_int
-    ) => prepare(symbol);
+    ) => symbol;
     cudaGraphMemcpyNodeSetParamsToSymbol
-        (node: Ptr, symbol: Ptr, from: Ptr, len: usize, offset: usize, kind: c_int) => prepare(symbol);
+        (node: Ptr, symbol: Ptr, from: Ptr, len: usize, offset: usize, kind: c_int) => symbol;
     cudaGraphMemcpyNodeSetParamsFromSymbol
-        (node: Ptr, to: Ptr, symbol: Ptr, len: usize, offset: usize, kind: c_int) => prepare(symbol);
+        (node: Ptr, to: Ptr, symbol: Ptr, len: usize, offset: usize, kind: c_int) => symbol;
     cudaGraphExecMemcpyNodeSetParamsToSymbol
-        (graph: Ptr, node: Ptr, symbol: Ptr, from: Ptr, len: usize, offset: usize, kind: c_int) => prepare(symbol);
+        (graph: Ptr, node: Ptr, symbol: Ptr, from: Ptr, len: usize, offset: usize, kind: c_int) => symbol;
     cudaGraphExecMemcpyNodeSetParamsFromSymbol
-        (graph: Ptr, node: Ptr, to: Ptr, symbol: Ptr, len: usize, offset: usize, kind: c_int) => prepare(symbol);
+        (graph: Ptr, node: Ptr, to: Ptr, symbol: Ptr, len: usize, offset: usize, kind: c_int) => symbol;
 }
 
 wrap! { "kernpack_defer12_":
     cudaGraphAddNode_v2
-        (out: Ptr, graph: Ptr, after: Ptr, edges: Ptr, count: usize, new: Option<&Node>) => prepare_node(new);
+        (out: Ptr, graph: Ptr, after: Ptr, edges: Ptr, count: usize, new: Option<&Node>) => kernel_in(new);
 }
 
 #[expect(clashing_extern_declarations, reason = "CUDA 13 added an argument")]
 const _: () = {
     wrap! { "kernpack_defer12_":
-        cudaGraphAddNode(out: Ptr, graph: Ptr, after: Ptr, count: usize, new: Option<&Node>) => prepare_node(new);
+        cudaGraphAddNode(out: Ptr, graph: Ptr, after: Ptr, count: usize, new: Option<&Node>) => kernel_in(new);
     }
     wrap! { "kernpack_defer13_":
         cudaGraphAddNode
-            (out: Ptr, graph: Ptr, after: Ptr, edges: Ptr, count: usize, new: Option<&Node>) => prepare_node(new);
+            (out: Ptr, graph: Ptr, after: Ptr, edges: Ptr, count: usize, new: Option<&Node>) => kernel_in(new);
     }
 };

@@ -4,6 +4,7 @@
 //! of a kernel or variable. The first such call replays the record with a decoded fatbin.
 
 mod calls;
+mod foreign;
 mod register;
 
 use std::collections::HashMap;

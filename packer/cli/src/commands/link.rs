@@ -8,15 +8,17 @@ use crate::terminal::{Status, Terminal};
 
 /// Link a program that uses the CUDA runtime, with its GPU code in a pack
 #[derive(clap::Args)]
-#[command(after_help = "The exit status is the linker's.
+#[command(
+    after_help = "The exit status is the linker's; or 2 if packing fails, and then there is no output.
 
 Example:
   kernpack link -- c++ main.o kernels.o -lcudart -o app
   cmake -B build -DCMAKE_{CXX,CUDA}_LINKER_LAUNCHER='kernpack;link;--'
-  LDFLAGS='-wrapper kernpack,link,--' pip wheel .")]
+  LDFLAGS='-wrapper kernpack,link,--' pip wheel --no-build-isolation ."
+)]
 pub(crate) struct Args {
     /// The link command. One that links no GPU code is only run
-    #[arg(required = true, trailing_var_arg = true, value_name = "LINKER ARGS")]
+    #[arg(required = true, last = true, value_name = "LINKER ARGS")]
     command: Vec<OsString>,
     /// How hard to work at making the pack small
     #[arg(long, value_enum, default_value_t, ignore_case = true)]

@@ -1,13 +1,16 @@
-//! A link's command line: what it reads and writes, and the same line with other files.
+//! A link's command line: what it reads and writes.
 
+mod change;
 mod response;
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fs};
+
+pub(super) use change::Changes;
 
 /// How deep response files may name each other. This also ends a cycle.
 const MAX_DEPTH: usize = 16;
@@ -36,9 +39,22 @@ const TAKE_A_VALUE: &[&str] = &[
     "-ccbin",
 ];
 
+/// How the names of the C library's and the compiler's first objects begin.
+const START_FILES: [&str; 9] = [
+    "crt1.",
+    "Scrt1.",
+    "rcrt1.",
+    "gcrt1.",
+    "grcrt1.",
+    "Mcrt1.",
+    "crti.",
+    "crtbegin",
+    "clang_rt.crtbegin",
+];
+
 /// The program that the line runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Program {
+enum Program {
     /// GCC, Clang, or something that takes their options.
     Compiler,
     Nvcc,
@@ -79,16 +95,18 @@ struct Word {
 /// A command line with its response files read and its options understood, as far as they matter.
 #[derive(Debug)]
 pub(super) struct Line {
-    pub(super) program: Program,
+    program: Program,
     pub(super) output: PathBuf,
     /// The symbols that the line wraps by itself.
     pub(super) wrapped: Vec<String>,
+    /// An input that only the first link can read: stdin or a pipe.
+    pub(super) stream: Option<PathBuf>,
     words: Vec<Word>,
     /// The first word that came from a response file.
     response_start: Option<usize>,
     /// The words that name each object or static library, and the file that they stand for.
     inputs: Vec<(Range<usize>, PathBuf)>,
-    /// Options that must not be repeated: the output, and the list of the files that were read.
+    /// Options that must not be repeated: the list of the files that were read.
     dropped: Vec<Range<usize>>,
     /// The first of the user's objects or libraries.
     first_input: Option<usize>,
@@ -100,6 +118,7 @@ impl Line {
             program: Program::of(command),
             output: "a.out".into(),
             wrapped: Vec::new(),
+            stream: None,
             words: Vec::new(),
             response_start: None,
             inputs: Vec::new(),
@@ -147,6 +166,16 @@ impl Line {
                 for file in commas(&list) as Vec<Vec<u8>> {
                     self.include(&file, false, depth);
                 }
+            } else if nvcc
+                && let Some((option @ (b"-l" | b"-L"), list)) = text.split_at_checked(2)
+                && list.contains(&b',')
+            {
+                let each = (commas(list) as Vec<Vec<u8>>).into_iter();
+                self.expand(
+                    each.map(|it| [option, &it].concat()).collect(),
+                    false,
+                    depth,
+                );
             } else if !for_linker && let Some(word) = value(&["-Xlinker"]) {
                 self.expand(vec![word], true, depth);
             } else if !for_linker && let Some(list) = text.strip_prefix(b"-Wl,") {
@@ -199,7 +228,6 @@ impl Line {
             let mut taken = index..index + 1;
             if let Some((file, words)) = self.option(index, &["--output-file", "--output", "-o"]) {
                 self.output = path(file).into();
-                self.dropped.push(words.clone());
                 taken = words;
             } else if let Some((_, words)) = self.option(index, &["--dependency-file"]) {
                 self.dropped.push(words.clone());
@@ -223,7 +251,7 @@ impl Line {
                     "--push-state" => pushed.push(only_static),
                     "--pop-state" => only_static = pushed.pop().unwrap_or(only_static),
                     option if TAKE_A_VALUE.contains(&option) => taken.end += 1,
-                    option if option.starts_with('-') => {}
+                    option if option.starts_with('-') && option != "-" => {}
                     _ => self.add_file(index),
                 }
             }
@@ -244,10 +272,11 @@ impl Line {
 
     fn add_file(&mut self, index: usize) {
         let file = path(&self.words[index].text);
+        if is_stream(file) {
+            self.stream.get_or_insert(file.to_owned());
+        }
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let is_start_file = ["crt", "Scrt", "rcrt", "gcrt"]
-            .iter()
-            .any(|start| name.starts_with(start));
+        let is_start_file = START_FILES.iter().any(|start| name.starts_with(start));
         let is_linkable = super::input::is_linkable(file);
         if (is_linkable && !is_start_file) || name.ends_with(".so") || name.contains(".so.") {
             self.first_input.get_or_insert(index);
@@ -256,78 +285,20 @@ impl Line {
             self.inputs.push((index..index + 1, file.to_owned()));
         }
     }
-
-    /// The same link with `changes`. A line that had a response file gets one, at `response_file`.
-    pub(super) fn changed(
-        &self,
-        changes: &Changes,
-        response_file: &Path,
-    ) -> io::Result<Vec<OsString>> {
-        let bytes = |path: &Path| path.as_os_str().as_bytes().to_vec();
-        let (mut out, mut response_start) = (Vec::new(), None);
-        let push = |out: &mut Vec<Vec<u8>>, text: Vec<u8>, for_linker: bool| {
-            if for_linker && self.program != Program::Linker {
-                out.push(b"-Xlinker".to_vec());
-            }
-            out.push(text);
-        };
-        let copies: BTreeMap<_, _> = (self.inputs.iter())
-            .filter_map(|(words, file)| Some((words.start, (words.end, changes.copies.get(file)?))))
-            .collect();
-        let mut index = 0;
-        while let Some(word) = self.words.get(index) {
-            if self.response_start.is_some_and(|start| start <= index) {
-                response_start.get_or_insert(out.len());
-            }
-            // Before every library, which the linker would drop if nothing had needed it yet.
-            if self.first_input == Some(index) {
-                for object in changes.objects {
-                    push(&mut out, bytes(object), word.for_linker);
-                }
-            }
-            index = if let Some(words) = self.dropped.iter().find(|words| words.start == index) {
-                words.end
-            } else if let Some(&(end, copy)) = copies.get(&index) {
-                push(&mut out, bytes(copy), word.for_linker);
-                end
-            } else {
-                push(&mut out, word.text.clone(), word.for_linker);
-                index + 1
-            };
-        }
-        for symbol in changes.wrap {
-            push(&mut out, format!("--wrap={symbol}").into(), true);
-        }
-        // The runtime needs the first two where glibc is older than 2.34.
-        out.extend([
-            b"-lpthread".to_vec(),
-            b"-ldl".to_vec(),
-            b"-o".to_vec(),
-            bytes(changes.output),
-        ]);
-
-        if let Some(start) = response_start {
-            fs::write(response_file, response::join(&out.split_off(start)))?;
-            match self.program {
-                Program::Nvcc => out.extend([b"--options-file".to_vec(), bytes(response_file)]),
-                _ => out.push([b"@", &*bytes(response_file)].concat()),
-            }
-        }
-        Ok(out.into_iter().map(OsString::from_vec).collect())
-    }
-}
-
-/// How the second link differs from the user's.
-pub(super) struct Changes<'a> {
-    /// What to link in place of some inputs.
-    pub(super) copies: &'a BTreeMap<PathBuf, PathBuf>,
-    pub(super) objects: &'a [PathBuf],
-    pub(super) wrap: &'a [String],
-    pub(super) output: &'a Path,
 }
 
 fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
+}
+
+/// Whether a word names stdin or a pipe, as a file or as a response file.
+fn is_stream(word: &Path) -> bool {
+    let bytes = word.as_os_str().as_bytes();
+    let file = path(bytes.strip_prefix(b"@").unwrap_or(bytes));
+    ["-", "/dev/stdin", "/dev/fd/0"]
+        .iter()
+        .any(|name| file == Path::new(name))
+        || fs::metadata(file).is_ok_and(|it| it.file_type().is_fifo())
 }
 
 /// The static library that `-lNAME` stands for, unless a shared one comes first.

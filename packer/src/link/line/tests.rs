@@ -4,7 +4,7 @@ use super::*;
 fn changed(command: &str) -> (Line, String) {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().to_str().unwrap();
-    for name in ["a.a", "liba.a", "libb.a", "crti.o"] {
+    for name in ["a.a", "liba.a", "libb.a", "crti.o", "crt.o"] {
         fs::write(folder.path().join(name), "!<arch>\n").unwrap();
     }
     fs::write(folder.path().join("libb.so"), "").unwrap();
@@ -27,7 +27,6 @@ fn changed(command: &str) -> (Line, String) {
         copies: &line.inputs().map(copy).collect(),
         objects: &["rt.o".into()],
         wrap: &["f".into()],
-        output: Path::new("out"),
     };
     let response = folder.path().join("response");
     let words = line.changed(&changes, &response).unwrap();
@@ -38,19 +37,17 @@ fn changed(command: &str) -> (Line, String) {
     let text = text.replace(root, "$");
     (
         line,
-        text.strip_suffix(" -lpthread -ldl -o out")
-            .unwrap()
-            .to_owned(),
+        text.strip_suffix(" -lpthread -ldl").unwrap().to_owned(),
     )
 }
 
 #[test]
 fn inputs_are_found_in_every_spelling() {
     for (command, expected) in [
-        ("c++ $/a.a -o app", "c++ rt.o new/a.a"),
+        ("c++ $/a.a -o app", "c++ rt.o new/a.a -o app"),
         (
             "ccache c++ -oapp -la -L $",
-            "ccache c++ rt.o new/liba.a -L $",
+            "ccache c++ -oapp rt.o new/liba.a -L $",
         ),
         (
             "c++ -L$ -l a -l:a.a -lb",
@@ -72,8 +69,10 @@ fn inputs_are_found_in_every_spelling() {
         ),
         (
             "nvcc -optf $/inner -o=app",
-            "nvcc --options-file $/response rt.o new/a.a",
+            "nvcc --options-file $/response rt.o new/a.a -o=app",
         ),
+        ("nvcc -L/no,$ -la,m", "nvcc -L/no -L$ rt.o new/liba.a -lm"),
+        ("c++ $/crt.o", "c++ rt.o new/crt.o"),
         ("c++ @$/cycle", "c++ @$/response @$/cycle"),
     ] {
         assert_eq!(

@@ -11,7 +11,6 @@ const FILE_NAME: &str = "libkernpack_cudart.a";
 /// The runtime that was `given`, or else the one that is installed with this program.
 pub(in crate::link) fn find(given: Option<&Path>, called: &Path) -> Result<PathBuf> {
     let places: Vec<PathBuf> = match given {
-        Some(path) if path.is_dir() => vec![path.join(FILE_NAME)],
         Some(path) => vec![path.to_owned()],
         None => (own_folders(called).iter())
             .flat_map(|folder| {
@@ -38,7 +37,7 @@ pub(in crate::link) fn find(given: Option<&Path>, called: &Path) -> Result<PathB
 }
 
 /// The folders of this program: as the system knows it, and as it was `called`. They differ for a
-/// symbolic link, and for a script that embeds the command.
+/// symbolic link.
 fn own_folders(called: &Path) -> Vec<PathBuf> {
     let called = if called.components().count() > 1 {
         Some(called.to_owned())
@@ -48,12 +47,7 @@ fn own_folders(called: &Path) -> Vec<PathBuf> {
             .map(|folder| folder.join(called))
             .find(|file| file.is_file())
     };
-    // A script's interpreter, as it was called, is in the script's virtual environment.
-    let interpreter = env::args_os().next().map(PathBuf::from);
-    let programs = env::current_exe()
-        .into_iter()
-        .chain(called)
-        .chain(interpreter);
+    let programs = env::current_exe().into_iter().chain(called);
     let mut folders: Vec<_> = programs
         .filter_map(|program| program.parent()?.canonicalize().ok())
         .collect();

@@ -35,11 +35,15 @@ const PACK_SYMBOL: &str = concat!("kernpack_pack_", env!("CARGO_PKG_VERSION"));
 const WITHHELD: &str = "__cxa_thread_atexit_impl";
 
 /// Imports that are bound to another name; `loader/cudart/src/replaced.rs` gives the reasons.
-const REPLACED: [(&str, &str); 4] = [
+const REPLACED: [(&str, &str); 8] = [
     ("rust_begin_unwind", "kernpack_panic"),
     ("__rust_alloc_error_handler", "kernpack_out_of_memory"),
     ("dlsym", "kernpack_dlsym"),
     ("kernpack_libc_dlsym", "dlsym"),
+    ("pthread_key_create", "kernpack_key_create"),
+    ("kernpack_libc_key_create", "pthread_key_create"),
+    ("pthread_key_delete", "kernpack_key_delete"),
+    ("kernpack_libc_key_delete", "pthread_key_delete"),
 ];
 
 /// The members of the library.
