@@ -1,12 +1,15 @@
 //! One image of a pack.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use kernpack_formats::ImageInfo;
 
 use crate::{Error, ImageKind, Pack, Result, Target, Version};
 
 /// One compiled form of a module, for one target. It keeps its pack open.
+///
+/// Two are equal if the packs say the same of them: the same bytes, kind, target and metadata.
 #[derive(Clone)]
 pub struct Image {
     pack: Pack,
@@ -86,6 +89,20 @@ impl Image {
     /// Says which image of which file an error is about.
     pub(crate) fn error(&self, error: kernpack_formats::Error) -> Error {
         self.pack.in_file(Error::from_format(error.within(self)))
+    }
+}
+
+impl PartialEq for Image {
+    fn eq(&self, other: &Self) -> bool {
+        self.info() == other.info()
+    }
+}
+
+impl Eq for Image {}
+
+impl Hash for Image {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.info().sha256.0.hash(state);
     }
 }
 

@@ -36,7 +36,8 @@ impl Pack {
 
     /// Maps a pack's file into memory.
     ///
-    /// As with a shared library, the file may be replaced while it is open, but not overwritten.
+    /// As with a shared library, the file must not be overwritten while it is open. Where the system
+    /// allows that, it may be replaced.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::new(

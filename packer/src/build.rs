@@ -26,8 +26,8 @@ impl Packer {
     /// The crate then embeds it with `include_bytes!(concat!(env!("OUT_DIR"), "/kernels.kpk"))`.
     ///
     /// - It needs no GPU, and tells Cargo which files and variables to watch.
-    /// - The first of `KERNPACK_ARCH`, `CUDAARCHS`, `TORCH_CUDA_ARCH_LIST` and `CUDA_COMPUTE_CAP` that
-    ///   is set replaces the list in [`arch`](Self::arch), so that whoever builds has the last word.
+    /// - `KERNPACK_ARCH` replaces the list in [`arch`](Self::arch), so that whoever builds has the
+    ///   last word. The variables of other tools count only where there is no list.
     /// - Debug builds pack at [`Level::Fast`] at most.
     pub fn build(&self, name: &str) -> Result<()> {
         let folder = env::var_os("OUT_DIR").map(PathBuf::from).ok_or_else(|| {
@@ -44,7 +44,7 @@ impl Packer {
         }
         let settings = &mut packer.compile;
         if settings.arch.is_some() {
-            settings.arch = Arch::from_env()?.or(settings.arch.take());
+            settings.arch = Arch::from_own_variable()?.or(settings.arch.take());
         }
         settings.jobs = settings
             .jobs
@@ -65,6 +65,7 @@ impl Packer {
                     fallback.display()
                 ));
                 watch(fallback);
+                println!("cargo::rerun-if-env-changed=PATH");
                 self.dependencies(Some(&path))
                     .iter()
                     .for_each(|path| watch(path));

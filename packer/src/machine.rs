@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use kernpack::{Device, Driver, Pack};
+use kernpack::{ComputeCapability, Device, Driver, Pack};
 use kernpack_formats::gpus::{DriverVersion, Gpu};
 use kernpack_formats::select::Platform;
 use walkdir::WalkDir;
@@ -29,10 +29,14 @@ pub fn devices() -> Result<Vec<Device>> {
     Ok(Driver::get()?.devices()?)
 }
 
-pub(crate) fn gpus() -> Result<Vec<Gpu>> {
+/// What `native` stands for.
+pub(crate) fn capabilities() -> Result<Vec<ComputeCapability>> {
     let devices = devices().map_err(|error| error.within("`native` needs a GPU"))?;
-    let gpus = devices.iter().map(Device::compute_capability);
-    Ok(gpus.map(Gpu::Nvidia).collect())
+    Ok(devices.iter().map(Device::compute_capability).collect())
+}
+
+pub(crate) fn gpus() -> Result<Vec<Gpu>> {
+    Ok(capabilities()?.into_iter().map(Gpu::Nvidia).collect())
 }
 
 impl Subject {

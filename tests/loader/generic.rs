@@ -86,7 +86,7 @@ fn each_api_is_offered_only_its_own_kinds() {
 
 #[test]
 fn a_pack_opens_from_unaligned_bytes_with_its_metadata() {
-    let input = Input::path(fixture_path("poly.sm_80.cubin")).meta("warps", "4");
+    let input = Input::path(fixture_path("poly.sm_80.cubin")).metadata("warps", "4");
     let (bytes, _) = Packer::new().input(input).to_bytes().unwrap();
     let pack = Pack::from_bytes(&[&[0], &bytes[..]].concat().leak()[1..]).unwrap();
     let image = &pack.images("poly").unwrap()[0];

@@ -13,19 +13,29 @@ function(kernpack_add_kernels target name)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/kernpack/${target}")
   # Configurations pack at different levels.
   set(stem "${folder}/${name}$<$<BOOL:$<CONFIG>>:.$<CONFIG>>")
+  # Two targets may use one name, and still end up in one program.
+  string(MAKE_C_IDENTIFIER "${target}_${name}" symbol)
 
+  string(TOLOWER "${arg_INPUTS}" inputs)
   set(options)
-  if(NOT arg_ARCHITECTURES)
-    get_target_property(arg_ARCHITECTURES ${target} CUDA_ARCHITECTURES)
+  set(environment)
+  set(architectures ${arg_ARCHITECTURES})
+  if(NOT architectures)
+    get_target_property(architectures ${target} CUDA_ARCHITECTURES)
   endif()
-  if(NOT arg_ARCHITECTURES)
-    set(arg_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})
+  if(NOT architectures)
+    set(architectures ${CMAKE_CUDA_ARCHITECTURES})
   endif()
-  if(arg_ARCHITECTURES)
+  if(architectures)
     # To CMake, a bare number means a cubin and PTX.
-    list(TRANSFORM arg_ARCHITECTURES APPEND "+PTX" REGEX "^[0-9]+[af]?$")
-    list(JOIN arg_ARCHITECTURES "," architectures)
-    list(APPEND options "--arch=${architectures}")
+    list(TRANSFORM architectures APPEND "+PTX" REGEX "^[0-9]+[af]?$")
+    list(JOIN architectures "," architectures)
+    if(inputs MATCHES "\\.toml(;|$)" AND NOT arg_ARCHITECTURES)
+      # CMake fills its variable in by itself, so the manifest's own `arch` comes first.
+      list(APPEND environment "KERNPACK_ARCH=${architectures}")
+    else()
+      list(APPEND options "--arch=${architectures}")
+    endif()
   endif()
   if(arg_LEVEL)
     list(APPEND options "--level=${arg_LEVEL}")
@@ -33,7 +43,6 @@ function(kernpack_add_kernels target name)
     list(APPEND options "$<$<CONFIG:Debug>:--level=fast>")
   endif()
 
-  set(environment)
   if(NOT DEFINED ENV{KERNPACK_CACHE_DIR})
     list(APPEND environment "KERNPACK_CACHE_DIR=${CMAKE_BINARY_DIR}/kernpack/.cache")
   endif()
@@ -43,9 +52,11 @@ function(kernpack_add_kernels target name)
     list(APPEND environment "NVCC=${CUDAToolkit_NVCC_EXECUTABLE}")
   endif()
   if(CMAKE_CUDA_COMPILER_LAUNCHER)
-    list(APPEND environment "KERNPACK_LAUNCHER=${CMAKE_CUDA_COMPILER_LAUNCHER}")
+    # A semicolon would split the argument.
+    list(JOIN CMAKE_CUDA_COMPILER_LAUNCHER "\t" launcher)
+    list(APPEND environment "KERNPACK_LAUNCHER=${launcher}")
   endif()
-  if(CMAKE_CUDA_HOST_COMPILER)
+  if(CMAKE_CUDA_HOST_COMPILER AND inputs MATCHES "\\.(cu|toml)(;|$)")
     list(PREPEND arg_FLAGS -ccbin "${CMAKE_CUDA_HOST_COMPILER}")
   endif()
 
@@ -81,8 +92,16 @@ function(kernpack_add_kernels target name)
 #ifdef __cplusplus
 extern "C" {
 #endif
-extern const unsigned char @name@_data[];
-extern const size_t @name@_size;
+#if defined(__GNUC__) && !defined(_WIN32)
+#pragma GCC visibility push(hidden)
+#endif
+extern const unsigned char @symbol@_data[];
+extern const size_t @symbol@_size;
+#if defined(__GNUC__) && !defined(_WIN32)
+#pragma GCC visibility pop
+#endif
+#define @name@_data @symbol@_data
+#define @name@_size @symbol@_size
 #ifdef __cplusplus
 }
 #endif
@@ -92,8 +111,8 @@ extern const size_t @name@_size;
     OUTPUT "${stem}.kpk" "${source}"
     COMMAND "${CMAKE_COMMAND}" -E env ${environment} "$<TARGET_FILE:kernpack::cli>"
             pack ${arg_INPUTS} -o "${stem}.kpk" --depfile "${stem}.d" ${options} -- ${arg_FLAGS}
-    COMMAND "${CMAKE_COMMAND}" "-Dname=${name}" "-Dpack=${stem}.kpk" "-Dsource=${source}"
-            "-Dincbin=${incbin}" -P "${embed}"
+    COMMAND "${CMAKE_COMMAND}" "-Dname=${name}" "-Dsymbol=${symbol}" "-Dpack=${stem}.kpk"
+            "-Dsource=${source}" "-Dincbin=${incbin}" -P "${embed}"
     DEPENDS kernpack::cli "${embed}" ${files}
     DEPFILE "${stem}.d"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"

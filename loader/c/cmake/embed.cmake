@@ -1,6 +1,6 @@
-# cmake -Dname=NAME -Dpack=FILE -Dsource=FILE -Dincbin=ON|OFF -P embed.cmake
+# cmake -Dname=NAME -Dsymbol=SYMBOL -Dpack=FILE -Dsource=FILE -Dincbin=ON|OFF -P embed.cmake
 #
-# Writes the C or C++ source that defines NAME_data and NAME_size.
+# Writes the C or C++ source that defines SYMBOL_data and SYMBOL_size, which NAME.h declares.
 cmake_minimum_required(VERSION 3.22)
 
 file(SIZE "${pack}" size)
@@ -10,14 +10,14 @@ if(incbin)
   # The digest keeps ccache and sccache, which do not look into the file, from reusing an old object.
   file(SHA256 "${pack}" digest)
   set(data "__asm__(\".pushsection .rodata /* ${digest} */\\n\"
-        \".globl ${name}_data\\n.hidden ${name}_data\\n.type ${name}_data, %object\\n\"
-        \"${name}_data: .incbin \\\"${path}\\\"\\n\"
-        \".size ${name}_data, ${size}\\n.popsection\");")
+        \".globl ${symbol}_data\\n.hidden ${symbol}_data\\n.type ${symbol}_data, %object\\n\"
+        \"${symbol}_data: .incbin \\\"${path}\\\"\\n\"
+        \".size ${symbol}_data, ${size}\\n.popsection\");")
 else()
   file(READ "${pack}" bytes HEX)
   string(REPEAT "." 64 line)
   string(REGEX REPLACE "(${line})" "\\1\n" bytes "${bytes}")
   string(REGEX REPLACE "([0-9a-f][0-9a-f])" "0x\\1," bytes "${bytes}")
-  set(data "const unsigned char ${name}_data[] = {\n${bytes}};")
+  set(data "const unsigned char ${symbol}_data[] = {\n${bytes}};")
 endif()
-file(WRITE "${source}" "#include \"${name}.h\"\n${data}\nconst size_t ${name}_size = ${size};\n")
+file(WRITE "${source}" "#include \"${name}.h\"\n${data}\nconst size_t ${symbol}_size = ${size};\n")

@@ -66,12 +66,19 @@ typedef struct kernpack_pack kernpack_pack;
 extern "C" {
 #endif // __cplusplus
 
-// The message of this thread's last failed call, valid until its next one. Never NULL.
+// The message of this thread's last failed call, valid until another fails there. Never NULL.
 //
 // It may span several lines: what was found, what was needed, and what to do.
 const char *kernpack_last_error(void);
 
-// Maps a pack's file into memory. It may be replaced while it is open, but not overwritten.
+// The CUresult behind this thread's last failed call, or 0 if the driver gave none.
+unsigned int kernpack_last_driver_code(void);
+
+// The release of this library, such as "0.1.0".
+const char *kernpack_version(void);
+
+// Maps a pack's file into memory. It must not be overwritten while it is open. Where the system
+// allows that, it may be replaced.
 kernpack_status kernpack_pack_open(const char *path, kernpack_pack **out);
 
 // Reads a pack's file, and opens it only if its `sha256sum` is `digest`.
@@ -94,6 +101,9 @@ void kernpack_pack_free(kernpack_pack *pack);
 //
 // `device` is a GPU's number, for the primary context that the CUDA runtime also uses, or
 // KERNPACK_CURRENT_CONTEXT. The thread's current context is left as it was.
+//
+// A numbered GPU's context then stays until the process ends. A context from `cuCtxCreate` must not
+// be destroyed before its modules are freed.
 kernpack_status kernpack_pack_load(const kernpack_pack *pack,
                                    const char *module_name,
                                    int device,

@@ -20,6 +20,7 @@ pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> Status {
             Failure {
                 status: Status::KernpackInternalError,
                 message: format!("a bug in kernpack: {}", cause.unwrap_or("unknown cause")),
+                driver_code: None,
             }
             .report()
         }

@@ -1,7 +1,9 @@
 //! Loading a module through NVIDIA's driver.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
 use std::ptr;
+use std::sync::{Mutex, PoisonError};
 
 use kernpack::Device;
 
@@ -32,6 +34,9 @@ pub struct Module {
 ///
 /// `device` is a GPU's number, for the primary context that the CUDA runtime also uses, or
 /// KERNPACK_CURRENT_CONTEXT. The thread's current context is left as it was.
+///
+/// A numbered GPU's context then stays until the process ends. A context from `cuCtxCreate` must not
+/// be destroyed before its modules are freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernpack_pack_load(
     pack: *const Pack,
@@ -42,13 +47,16 @@ pub unsafe extern "C" fn kernpack_pack_load(
     // SAFETY: the contract.
     let (pack, name) = unsafe { (handle(pack, "pack"), text(module_name, "module_name")) };
     let load = || {
-        let (pack, name) = (pack?, name?);
+        let (pack, name, is_numbered) = (pack?, name?, device >= 0);
         let device = match usize::try_from(device) {
             Ok(ordinal) => Device::open(ordinal)?,
             Err(_) if device == CURRENT_CONTEXT => Device::current()?,
             Err(_) => return Err(Failure::invalid(format!("{device} is not a GPU's number"))),
         };
         let inner = pack.inner.load(name, &device)?;
+        if is_numbered {
+            keep(&device);
+        }
         Ok(Module {
             context: device.raw_context()?.cast(),
             origin: c_string(inner.origin()),
@@ -58,6 +66,15 @@ pub unsafe extern "C" fn kernpack_pack_load(
     };
     // SAFETY: the contract.
     unsafe { create(out, load) }
+}
+
+/// Keeps a GPU's primary context for good. The caller has nothing else to hold it by, and would
+/// lose its memory with the last module.
+fn keep(device: &Device) {
+    static KEPT: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.entry(device.ordinal())
+        .or_insert_with(|| device.clone());
 }
 
 /// Finds a kernel by its symbol, which is mangled unless the kernel is `extern "C"`.

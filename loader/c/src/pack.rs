@@ -26,7 +26,8 @@ impl Drop for Pack {
     }
 }
 
-/// Maps a pack's file into memory. It may be replaced while it is open, but not overwritten.
+/// Maps a pack's file into memory. It must not be overwritten while it is open. Where the system
+/// allows that, it may be replaced.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernpack_pack_open(path: *const c_char, out: *mut *mut Pack) -> Status {
     // SAFETY: the contract.

@@ -1,7 +1,7 @@
 //! Status codes and their messages.
 
-use std::cell::RefCell;
-use std::ffi::{CString, c_char};
+use std::cell::{Cell, RefCell};
+use std::ffi::{CString, c_char, c_uint};
 
 use kernpack::ErrorKind;
 
@@ -44,10 +44,12 @@ pub enum Status {
 pub(crate) struct Failure {
     pub(crate) status: Status,
     pub(crate) message: String,
+    pub(crate) driver_code: Option<u32>,
 }
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
+    static LAST_DRIVER_CODE: Cell<u32> = const { Cell::new(0) };
 }
 
 impl Failure {
@@ -55,6 +57,7 @@ impl Failure {
         Self {
             status: Status::KernpackInvalidArgument,
             message,
+            driver_code: None,
         }
     }
 
@@ -62,6 +65,7 @@ impl Failure {
     pub(crate) fn report(self) -> Status {
         // A thread that is exiting has no storage left, and gets only the status.
         _ = LAST_ERROR.try_with(|last| last.replace(c_string(&self.message)));
+        LAST_DRIVER_CODE.set(self.driver_code.unwrap_or(0));
         self.status
     }
 }
@@ -86,11 +90,12 @@ impl From<kernpack::Error> for Failure {
         Self {
             status,
             message: error.to_string(),
+            driver_code: error.driver_code(),
         }
     }
 }
 
-/// The message of this thread's last failed call, valid until its next one. Never NULL.
+/// The message of this thread's last failed call, valid until another fails there. Never NULL.
 ///
 /// It may span several lines: what was found, what was needed, and what to do.
 #[unsafe(no_mangle)]
@@ -98,4 +103,16 @@ pub extern "C" fn kernpack_last_error() -> *const c_char {
     LAST_ERROR
         .try_with(|last| last.borrow().as_ptr())
         .unwrap_or(c"".as_ptr())
+}
+
+/// The CUresult behind this thread's last failed call, or 0 if the driver gave none.
+#[unsafe(no_mangle)]
+pub extern "C" fn kernpack_last_driver_code() -> c_uint {
+    LAST_DRIVER_CODE.get()
+}
+
+/// The release of this library, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn kernpack_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }

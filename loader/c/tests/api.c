@@ -75,7 +75,12 @@ static void loading(kernpack_pack *pack) {
     CHECK(kernel);
     FAILS(kernpack_module_kernel(module, "daxpy", &kernel), KERNPACK_NOT_FOUND, "daxpy");
     CHECK(!kernel);
+
+    // The context, and so the caller's memory, outlives the last module.
+    int (*synchronize)(void);
+    *(void **)&synchronize = dlsym(dlopen(getenv("KERNPACK_LIBCUDA"), RTLD_NOW), "cuCtxSynchronize");
     kernpack_module_free(module);
+    CHECK(synchronize() == 0);
 }
 
 static void misusing(const kernpack_pack *pack) {
@@ -103,6 +108,16 @@ int main(int argc, char **argv) {
     kernpack_pack *pack;
     CHECK(argc == 4);
     SAME(kernpack_last_error(), "");
+    SAME(kernpack_version(), VERSION);
+    if (getenv("CUDA_VISIBLE_DEVICES")) {
+        kernpack_module *module;
+        OK(kernpack_pack_open(argv[1], &pack));
+        FAILS(kernpack_pack_load(pack, "saxpy", 0, &module), KERNPACK_NO_GPU, "no GPU");
+        CHECK(kernpack_last_driver_code() == 100);
+        FAILS(kernpack_pack_open("missing.kpk", &pack), KERNPACK_IO_ERROR, "missing.kpk");
+        CHECK(kernpack_last_driver_code() == 0);
+        return 0;
+    }
     opening(argv[1], argv[2]);
     OK(kernpack_pack_open(argv[1], &pack));
     selecting(pack, strtoul(argv[3], NULL, 10));

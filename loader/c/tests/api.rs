@@ -21,7 +21,7 @@ fn build_and_run(library: &str) {
     let folder = tempfile::tempdir().unwrap();
     let (pack, program) = (folder.path().join("a.kpk"), folder.path().join("api"));
     Packer::new()
-        .input(Input::path(image("saxpy.sm_90.cubin")).meta("block", "256"))
+        .input(Input::path(image("saxpy.sm_90.cubin")).metadata("block", "256"))
         .input(Input::path(&ptx))
         .input(Input::path(image("hopper.sm_90a.cubin")))
         .write(&pack)
@@ -32,18 +32,21 @@ fn build_and_run(library: &str) {
         Command::new("cc")
             .args(["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-I"])
             .args([&root.join("include"), &root.join("tests/api.c"), &library])
+            .arg(concat!("-DVERSION=\"", env!("CARGO_PKG_VERSION"), "\""))
             .args(["-ldl", "-lpthread", "-lm", "-o"])
             .arg(&program),
     );
+    let mut run = Command::new(program);
+    run.arg(&pack)
+        .arg(kernpack::Pack::open(&pack).unwrap().digest())
+        .arg(fs::metadata(ptx).unwrap().len().to_string())
+        .env_clear()
+        .env("LD_LIBRARY_PATH", library.parent().unwrap())
+        .env("KERNPACK_LIBCUDA", kernpack_fake_driver::library());
+    succeed(run.env("KERNPACK_FAKE_GPUS", "8.6,9.0"));
     succeed(
-        Command::new(program)
-            .arg(&pack)
-            .arg(kernpack::Pack::open(&pack).unwrap().digest())
-            .arg(fs::metadata(ptx).unwrap().len().to_string())
-            .env_clear()
-            .env("LD_LIBRARY_PATH", library.parent().unwrap())
-            .env("KERNPACK_LIBCUDA", kernpack_fake_driver::library())
-            .env("KERNPACK_FAKE_GPUS", "8.6,9.0"),
+        run.env("KERNPACK_FAKE_GPUS", "")
+            .env("CUDA_VISIBLE_DEVICES", ""),
     );
 }
 

@@ -7,7 +7,7 @@ The package ends at modules and kernel handles. Memory, streams and launches bel
 CuPy or cuda.core, which share the GPU's primary context.
 """
 
-from ._errors import Error, NoGpuError, NoImageError, NotFoundError, PackError
+from ._errors import Error, NoGpuError, NoImageError, NoJitLibraryError, NotFoundError, PackError
 from ._native import Image, Kernel, Module, Pack, __version__
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Module",
     "NoGpuError",
     "NoImageError",
+    "NoJitLibraryError",
     "NotFoundError",
     "Pack",
     "PackError",

@@ -1,10 +1,15 @@
 """The exceptions. A file that cannot be read raises OSError, and a bad argument ValueError."""
 
+from __future__ import annotations
+
 
 class Error(Exception):
     """The base of the others, and what any other failure of the driver raises."""
 
     __module__ = "kernpack"
+
+    driver_code: int | None = None
+    """The CUresult behind it, if the driver returned one."""
 
 
 class NoGpuError(Error):
@@ -15,6 +20,12 @@ class NoGpuError(Error):
 
 class NoImageError(Error):
     """No image of the module runs here. The message has each image's reason, and the remedy."""
+
+    __module__ = "kernpack"
+
+
+class NoJitLibraryError(NoImageError):
+    """Only PTX fits, and the driver's JIT compiler library is missing."""
 
     __module__ = "kernpack"
 

@@ -1,5 +1,7 @@
 //! Loaded modules and their kernels.
 
+use std::ops::Deref;
+
 use pyo3::prelude::*;
 
 use crate::error::exception;
@@ -8,15 +10,40 @@ use crate::pack::Image;
 /// A module that is loaded on one GPU. It is unloaded once it and its kernels are gone.
 #[pyclass(frozen, module = "kernpack")]
 pub(crate) struct Module {
-    pub(crate) inner: kernpack::Module,
+    inner: Detached<kernpack::Module>,
     /// The CUcontext that it is loaded in.
     #[pyo3(get)]
-    pub(crate) context: usize,
+    context: usize,
 }
 
 /// A kernel, which keeps its module loaded.
 #[pyclass(frozen, module = "kernpack")]
-pub(crate) struct Kernel(kernpack::Kernel);
+pub(crate) struct Kernel(Detached<kernpack::Kernel>);
+
+/// A value that is dropped while other Python threads run, since unloading may wait for the GPU.
+struct Detached<T: Send>(Option<T>);
+
+impl<T: Send> Deref for Detached<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("only `drop` takes the value")
+    }
+}
+
+impl<T: Send> Drop for Detached<T> {
+    fn drop(&mut self) {
+        let value = self.0.take();
+        Python::try_attach(|py| py.detach(|| drop(value)));
+    }
+}
+
+impl Module {
+    pub(crate) fn new(module: kernpack::Module, context: usize) -> Self {
+        let inner = Detached(Some(module));
+        Self { inner, context }
+    }
+}
 
 #[pymethods]
 impl Module {
@@ -41,7 +68,7 @@ impl Module {
     /// The kernel with this symbol, which is mangled unless the kernel is `extern "C"`.
     fn kernel(&self, py: Python<'_>, name: &str) -> PyResult<Kernel> {
         let kernel = py.detach(|| self.inner.kernel(name));
-        kernel.map(Kernel).map_err(exception)
+        Ok(Kernel(Detached(Some(kernel.map_err(exception)?))))
     }
 
     fn __repr__(&self) -> String {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use kernpack::{Device, ErrorKind, Platform};
 use pyo3::exceptions::PyValueError;
@@ -16,16 +17,9 @@ use crate::module::Module;
 pub(crate) struct Pack(kernpack::Pack);
 
 /// One compiled form of a module, for one target.
-#[pyclass(frozen, module = "kernpack")]
+#[pyclass(frozen, eq, hash, module = "kernpack")]
+#[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Image(pub(crate) kernpack::Image);
-
-#[derive(FromPyObject)]
-enum Gpu {
-    #[pyo3(annotation = "int")]
-    Number(usize),
-    #[pyo3(annotation = "str")]
-    Name(String),
-}
 
 #[pymethods]
 impl Pack {
@@ -73,24 +67,26 @@ impl Pack {
 
     /// The best image of a module for a GPU, without loading it.
     ///
-    /// `gpu` is the number of one here, or by default that of the current context. Or it is a name
-    /// such as "8.6", "A100" or "gfx942", which needs no GPU and may go with a `driver` such as
-    /// "12.4" or "550".
-    #[pyo3(signature = (module, gpu = None, *, driver = None))]
+    /// `gpu` is a name such as "8.6", "A100" or "gfx942", which needs no GPU here and may go with a
+    /// `driver` such as "12.4" or "550". Without it, the GPU is number `device` of this machine, or
+    /// that of the current context.
+    #[pyo3(signature = (module, gpu = None, *, driver = None, device = None))]
     fn select(
         &self,
         py: Python<'_>,
         module: &str,
-        gpu: Option<Gpu>,
+        gpu: Option<&str>,
         driver: Option<&str>,
+        device: Option<i64>,
     ) -> PyResult<Image> {
-        let here = |number| open_device(number).map(|device| device.platform().clone());
         py.detach(|| {
-            let platform = match (gpu, driver) {
-                (Some(Gpu::Name(name)), _) => Platform::named(&name, driver),
-                (Some(Gpu::Number(number)), None) => here(Some(number)),
-                (None, None) => here(None),
-                (_, Some(_)) => return Err(PyValueError::new_err("`driver` needs a GPU's name")),
+            let platform = match (gpu, driver, device) {
+                (Some(name), _, None) => Platform::named(name, driver),
+                (Some(_), _, _) => {
+                    return Err(PyValueError::new_err("give `gpu` or `device`, not both"));
+                }
+                (None, None, _) => Ok(open_device(device)?.platform().clone()),
+                (None, _, _) => return Err(PyValueError::new_err("`driver` needs a GPU's name")),
             };
             let best = || Ok(Image(self.0.select(module, &platform?)?.best()?.clone()));
             best().map_err(exception)
@@ -101,17 +97,19 @@ impl Pack {
     /// image, the next is tried.
     ///
     /// It goes into the current context, or into the primary context of GPU number `device`, which
-    /// is the one that PyTorch and CuPy use. The thread's current context is left as it was.
+    /// is the one that PyTorch and CuPy use, and which then stays until the process ends. The
+    /// thread's current context is left as it was.
     #[pyo3(signature = (module, device = None))]
-    fn load(&self, py: Python<'_>, module: &str, device: Option<usize>) -> PyResult<Module> {
+    fn load(&self, py: Python<'_>, module: &str, device: Option<i64>) -> PyResult<Module> {
         py.detach(|| {
-            let device = open_device(device)?;
-            Ok(Module {
-                inner: self.0.load(module, &device)?,
-                context: device.raw_context()?.addr(),
-            })
+            let (is_numbered, device) = (device.is_some(), open_device(device)?);
+            let loaded = self.0.load(module, &device).map_err(exception)?;
+            if is_numbered {
+                keep(&device);
+            }
+            let context = device.raw_context().map_err(exception)?;
+            Ok(Module::new(loaded, context.addr()))
         })
-        .map_err(exception)
     }
 
     fn __repr__(&self) -> String {
@@ -119,8 +117,26 @@ impl Pack {
     }
 }
 
-fn open_device(number: Option<usize>) -> kernpack::Result<Device> {
-    number.map_or_else(Device::current, Device::open)
+fn open_device(number: Option<i64>) -> PyResult<Device> {
+    let device = match number.map(|number| usize::try_from(number).map_err(|_| number)) {
+        None => Device::current(),
+        Some(Ok(ordinal)) => Device::open(ordinal),
+        Some(Err(number)) => {
+            return Err(PyValueError::new_err(format!(
+                "{number} is not a GPU's number"
+            )));
+        }
+    };
+    device.map_err(exception)
+}
+
+/// Keeps a GPU's primary context for good. The caller has nothing else to hold it by, and would
+/// lose its memory with the last module.
+fn keep(device: &Device) {
+    static KEPT: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.entry(device.ordinal())
+        .or_insert_with(|| device.clone());
 }
 
 #[pymethods]

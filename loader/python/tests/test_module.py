@@ -60,11 +60,33 @@ def test_images_come_back_with_their_bytes_and_metadata(path):
         assert image.sha256 == hashlib.sha256(cubin).hexdigest()
 
 
-@pytest.mark.parametrize(
-    ("gpu", "kind"), [("H100", "cubin"), ("8.6", "ptx"), (0, "ptx"), (1, "cubin")]
-)
-def test_select_takes_a_name_or_a_number(pack, gpu, kind):
-    assert pack.select("saxpy", gpu).kind == kind
+def test_select_takes_a_name_or_a_device(pack):
+    cubin, ptx = pack.images("saxpy")
+    assert [pack.select("saxpy", name) for name in ("H100", "8.6")] == [cubin, ptx]
+    assert [pack.select("saxpy", device=number) for number in (0, 1)] == [ptx, cubin]
+    assert len({cubin, ptx, *pack.images("saxpy")}) == 2
+
+
+def test_the_context_outlives_its_last_module(pack):
+    context = pack.load("saxpy", 0).context
+    gc.collect()
+    driver = ctypes.CDLL(os.environ["KERNPACK_LIBCUDA"])
+    driver.cuCtxPushCurrent(ctypes.c_void_p(context))
+    status = driver.cuCtxSynchronize()
+    driver.cuCtxPopCurrent(ctypes.byref(ctypes.c_void_p()))
+    assert status == 0
+
+
+def test_an_error_has_the_drivers_code(path):
+    script = f"""
+import kernpack
+try:
+    kernpack.Pack.open({str(path)!r}).load("saxpy", 0)
+except kernpack.NoGpuError as error:
+    print(error.driver_code)
+"""
+    environment = os.environ | {"KERNPACK_FAKE_GPUS": ""}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"100\n"
 
 
 def test_the_default_is_the_current_context(pack):
@@ -112,8 +134,10 @@ def test_a_kernel_keeps_its_module_loaded(path):
         (lambda pack: pack.images("axpy"), kernpack.NotFoundError, "`saxpy`"),
         (lambda pack: pack.load("saxpy", 1).kernel("axpy"), LookupError, "no kernel `axpy`"),
         (lambda pack: pack.select("saxpy", "A1000000"), ValueError, "A1000000"),
-        (lambda pack: pack.select("saxpy", 0, driver="550"), ValueError, "name"),
-        (lambda pack: pack.select("saxpy", 8.6), TypeError, "int | str"),
+        (lambda pack: pack.select("saxpy", device=0, driver="550"), ValueError, "name"),
+        (lambda pack: pack.select("saxpy", "A100", device=0), ValueError, "not both"),
+        (lambda pack: pack.load("saxpy", -1), ValueError, "-1"),
+        (lambda pack: pack.select("saxpy", 90), TypeError, "str"),
         (lambda _: kernpack.Pack.from_bytes(b"not a pack"), kernpack.PackError, "pack"),
         (lambda _: kernpack.Pack.open(__file__, digest="0" * 64), kernpack.PackError, "pinned"),
         (lambda _: kernpack.Pack.open("missing.kpk"), FileNotFoundError, "missing.kpk"),

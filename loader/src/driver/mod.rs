@@ -101,10 +101,14 @@ impl Driver {
         };
         // SAFETY: this runs the initialisers of the driver, or of a library that the user named as it.
         let library = unsafe { Library::new(path.as_os_str()) }.map_err(|error| {
-            missing(std::error::Error::source(&error).map_or_else(
-                || format!("{}: {error}", path.display()),
-                ToString::to_string,
-            ))
+            let cause = std::error::Error::source(&error)
+                .unwrap_or(&error)
+                .to_string();
+            // `dlerror` names the file, and Windows does not.
+            missing(match cfg!(unix) {
+                true => cause,
+                false => format!("{}: {cause}", path.display()),
+            })
         })?;
         let core = sys::Core::find(&library)
             .map_err(|symbol| missing(format!("{} lacks `{symbol}`", path.display())))?;

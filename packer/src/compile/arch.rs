@@ -7,15 +7,16 @@ use kernpack_formats::gpus::list::{self, Code, Item};
 use kernpack_formats::gpus::{Gpu, nvidia};
 use kernpack_formats::target::{Sm, Suffix};
 
-use crate::{Error, Result};
+use crate::{Error, Result, machine};
 
 /// The variables that may hold a list, in the order in which they count.
 pub(crate) const VARIABLES: [&str; 4] = [
-    "KERNPACK_ARCH",
+    OWN_VARIABLE,
     CMAKE_VARIABLE,
     "TORCH_CUDA_ARCH_LIST",
     "CUDA_COMPUTE_CAP",
 ];
+const OWN_VARIABLE: &str = "KERNPACK_ARCH";
 const CMAKE_VARIABLE: &str = "CUDAARCHS";
 
 /// A list as it was written, before `all` and `native` have a meaning.
@@ -45,7 +46,23 @@ impl Arch {
 
     /// The list in the first of [`VARIABLES`] that has one.
     pub(crate) fn from_env() -> Result<Option<Self>> {
-        Self::from_variables(|name| Some(env::var_os(name)?.to_string_lossy().into_owned()))
+        Self::from_variables(variable)
+    }
+
+    /// The list in the one variable that is meant for kernpack alone.
+    pub(crate) fn from_own_variable() -> Result<Option<Self>> {
+        Self::from_variables(|name| variable(name).filter(|_| name == OWN_VARIABLE))
+    }
+
+    /// All that some lists ask for, unless there are none.
+    pub(super) fn union<'a>(lists: impl Iterator<Item = &'a Self>) -> Option<Self> {
+        let mut items = Vec::new();
+        for item in lists.flat_map(|list| &list.0) {
+            if !items.contains(item) {
+                items.push(item.clone());
+            }
+        }
+        (!items.is_empty()).then_some(Self(items))
     }
 
     fn from_variables(read: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
@@ -82,7 +99,10 @@ impl Arch {
         for item in &self.0 {
             match item {
                 Item::Sm(sm, code) => add(*sm, *code),
-                Item::Native => native()?.into_iter().for_each(|sm| add(sm, Code::Cubin)),
+                Item::Native => {
+                    let gpus = machine::capabilities()?.into_iter();
+                    gpus.for_each(|gpu| add(Sm::plain(gpu), Code::Cubin));
+                }
                 Item::All | Item::AllMajor => {
                     let mut all = supported()?;
                     all.retain(|sm| sm.suffix == Suffix::Plain);
@@ -111,12 +131,8 @@ impl Default for Arch {
     }
 }
 
-fn native() -> Result<Vec<Sm>> {
-    // Unlike an empty list, opening the first GPU says why there is none.
-    let devices = kernpack::Device::open(0).and_then(|_| kernpack::Driver::get()?.devices());
-    let devices = devices.map_err(|error| Error::from(error).within("`native` needs a GPU"))?;
-    let capabilities = devices.iter().map(kernpack::Device::compute_capability);
-    Ok(capabilities.map(Sm::plain).collect())
+fn variable(name: &str) -> Option<String> {
+    Some(env::var_os(name)?.to_string_lossy().into_owned())
 }
 
 #[cfg(test)]

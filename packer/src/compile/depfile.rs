@@ -15,18 +15,29 @@ pub(super) fn parse(text: &str) -> Vec<PathBuf> {
 
 /// A rule that Make, Ninja and CMake read.
 pub(crate) fn rule(target: &Path, prerequisites: &[PathBuf]) -> String {
-    let escape = |path: &Path| {
-        let text = path.to_string_lossy();
-        let text = text.replace(std::path::MAIN_SEPARATOR, "/");
-        text.replace(' ', "\\ ")
-            .replace('#', "\\#")
-            .replace('$', "$$")
-    };
     let mut rule = escape(target) + ":";
     for path in prerequisites {
         rule += &format!(" \\\n  {}", escape(path));
     }
-    rule + "\n"
+    rule += "\n";
+    // Without a rule of its own, a header that is deleted would stop Make for good.
+    for path in prerequisites {
+        rule += &format!("\n{}:\n", escape(path));
+    }
+    rule
+}
+
+/// Whether a text is a [`rule`] for `target`.
+pub(crate) fn is_rule(text: &[u8], target: &Path) -> bool {
+    text.starts_with((escape(target) + ":").as_bytes())
+}
+
+fn escape(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = text.replace(std::path::MAIN_SEPARATOR, "/");
+    text.replace(' ', "\\ ")
+        .replace('#', "\\#")
+        .replace('$', "$$")
 }
 
 #[cfg(test)]
@@ -40,7 +51,7 @@ mod tests {
         assert_eq!(paths, expected.map(PathBuf::from));
         assert_eq!(
             rule("k 1.kpk".as_ref(), &paths[2..]),
-            "k\\ 1.kpk: \\\n  a\\ b/h\\ \\#$$.h\n"
+            "k\\ 1.kpk: \\\n  a\\ b/h\\ \\#$$.h\n\na\\ b/h\\ \\#$$.h:\n"
         );
     }
 }

@@ -1,6 +1,7 @@
 //! What must be known about the flags that people give nvcc.
 
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use crate::{Error, Result};
 
@@ -13,7 +14,16 @@ const RESERVED: [&str; 20] = [
     "-dc", "--device-c",
 ];
 
-/// The variables that change what nvcc makes.
+/// Flags that put nvcc's intermediate files under names that all targets of a source share.
+const KEEPING: [&str; 4] = ["-keep", "--keep", "-save-temps", "--save-temps"];
+
+const RELOCATABLE: [&str; 2] = ["-rdc", "--relocatable-device-code"];
+const HOST_COMPILER: [&str; 2] = ["-ccbin", "--compiler-bindir"];
+const OPTIONS_FILE: [&str; 2] = ["-optf", "--options-file"];
+const FOR_HOST: [&str; 2] = ["-Xcompiler", "--compiler-options"];
+const FOR_PTXAS: [&str; 2] = ["-Xptxas", "--ptxas-options"];
+
+/// The variables that change what nvcc makes. The first two hold flags.
 pub(crate) const VARIABLES: [&str; 6] = [
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
@@ -25,17 +35,89 @@ pub(crate) const VARIABLES: [&str; 6] = [
 
 /// Refuses flags that would fight ours.
 pub(crate) fn check(flags: &[String]) -> Result<()> {
-    for (position, flag) in flags.iter().enumerate() {
-        let is_passed_on = position > 0 && flags[position - 1].starts_with("-X");
+    let mut is_passed_on = false;
+    for flag in flags {
         let name = flag.split([' ', '=']).next().unwrap_or(flag);
-        if RESERVED.contains(&name) && !is_passed_on {
+        let why = match name {
+            _ if is_passed_on => None,
+            _ if RESERVED.contains(&name) => {
+                Some("kernpack chooses the output, and takes the targets from `arch`")
+            }
+            _ if KEEPING.contains(&name) => {
+                Some("the targets compile side by side, and would overwrite each other's files")
+            }
+            _ => None,
+        };
+        if let Some(why) = why {
             return Err(Error::invalid(format!(
-                "leave out the flag {flag:?}: kernpack chooses the output, and takes the targets from `arch`"
+                "leave out the flag {flag:?}: {why}"
             )));
         }
-        check_for_shell(flag, &['$', '`'])?;
+        is_passed_on = !is_passed_on && name == flag && passes_on_its_value(name);
+    }
+    if values(flags, RELOCATABLE).last() == Some(&"true") {
+        let message = "leave out the flag `-rdc=true`: no GPU loads code that is not linked yet";
+        return Err(Error::invalid(message));
     }
     Ok(())
+}
+
+fn passes_on_its_value(name: &str) -> bool {
+    name.starts_with("-X") || (name.starts_with("--") && name.ends_with("-options"))
+}
+
+/// Refuses a flag that nvcc would mangle.
+pub(crate) fn check_quoting(flags: &[String]) -> Result<()> {
+    let mut flags = flags.iter();
+    flags.try_for_each(|flag| check_for_shell(flag, &['$', '`']))
+}
+
+/// All that nvcc takes for flags when it is given some: those in variables and files too.
+pub(super) struct Effective {
+    flags: Vec<String>,
+    /// The files that hold flags, for nvcc or for a program that it runs.
+    pub(super) files: Vec<PathBuf>,
+}
+
+impl Effective {
+    /// `folder` is where nvcc runs. A flag that fights ours is an error, wherever it stands.
+    pub(super) fn of(given: &[String], folder: &Path) -> Result<Self> {
+        let checked = |text: &str| {
+            let flags = shlex::split(&text.replace('\\', "/")).unwrap_or_default();
+            check(&flags).map(|()| flags)
+        };
+        let of_variable =
+            |name| checked(&env::var(name).unwrap_or_default()).map_err(|error| error.within(name));
+        check(given)?;
+        check_quoting(given)?;
+        let (before, after) = (of_variable(VARIABLES[0])?, of_variable(VARIABLES[1])?);
+        let (mut flags, mut files) = ([&before, given, &after].concat(), Vec::new());
+        while let Some(file) = (values(&flags, OPTIONS_FILE).into_iter())
+            .map(|name| folder.join(name))
+            .find(|file| !files.contains(file))
+        {
+            // nvcc says so itself if the file is missing.
+            let text = fs::read_to_string(&file).unwrap_or_default();
+            flags.extend(checked(&text).map_err(|error| error.within(file.display()))?);
+            files.push(file);
+        }
+        let for_host = passed_on(&flags, FOR_HOST).filter_map(|word| word.strip_prefix('@'));
+        files.extend(for_host.map(|name| folder.join(name)));
+        let for_ptxas: Vec<String> = for_ptxas(&flags).map(str::to_owned).collect();
+        files.extend(options_files(&for_ptxas).map(|name| folder.join(name)));
+        Ok(Self { flags, files })
+    }
+
+    /// The compiler that nvcc preprocesses with, if it can be found.
+    pub(super) fn host_compiler(&self, folder: &Path) -> Option<PathBuf> {
+        let usual = if cfg!(windows) { "cl" } else { "gcc" };
+        let named = values(&self.flags, HOST_COMPILER).pop().map(PathBuf::from);
+        let name = match named.or_else(|| env::var_os("NVCC_CCBIN").map(PathBuf::from)) {
+            Some(named) if folder.join(&named).is_dir() => named.join(usual),
+            named => named.unwrap_or_else(|| usual.into()),
+        };
+        which::which_in(name, env::var_os("PATH"), folder).ok()
+    }
 }
 
 /// Refuses a source that nvcc would mangle. `path` is absolute, as nvcc makes it.
@@ -71,8 +153,6 @@ fn values<'a>(flags: &'a [String], names: [&str; 2]) -> Vec<&'a str> {
     lists.into_iter().flat_map(|it| it.split(',')).collect()
 }
 
-const FOR_PTXAS: [&str; 2] = ["-Xptxas", "--ptxas-options"];
-
 /// Whether a flag is of no use to ptxas.
 pub(super) fn has_any_for_nvcc(flags: &[String]) -> bool {
     let mut flags = flags.iter();
@@ -88,14 +168,17 @@ pub(super) fn has_any_for_nvcc(flags: &[String]) -> bool {
 
 /// The flags that nvcc would pass on to ptxas with `-Xptxas`.
 pub(super) fn for_ptxas(flags: &[String]) -> impl Iterator<Item = &str> {
-    let values = values(flags, FOR_PTXAS);
+    passed_on(flags, FOR_PTXAS)
+}
+
+fn passed_on<'a>(flags: &'a [String], names: [&str; 2]) -> impl Iterator<Item = &'a str> + use<'a> {
+    let values = values(flags, names);
     values.into_iter().flat_map(str::split_whitespace)
 }
 
-/// The files that hold more flags.
-pub(super) fn files(flags: &[String]) -> impl Iterator<Item = PathBuf> {
-    let values = values(flags, ["-optf", "--options-file"]);
-    values.into_iter().map(PathBuf::from)
+/// The files from which ptxas reads more of its flags.
+pub(super) fn options_files(flags: &[String]) -> impl Iterator<Item = PathBuf> {
+    values(flags, OPTIONS_FILE).into_iter().map(PathBuf::from)
 }
 
 #[cfg(test)]
@@ -115,8 +198,29 @@ mod tests {
     #[test]
     fn flags_that_choose_the_output_are_refused() {
         assert!(check(&split("-O3 -Xptxas -c -ccbin g++ -DNAME=\"a\"")).is_ok());
-        for flags in ["-arch=sm_80", "-O3 -gencode x", "-o out"] {
+        assert!(check(&split("--compiler-options -c -rdc=false")).is_ok());
+        for flags in [
+            "-arch=sm_80",
+            "-O3 -gencode x",
+            "-o out",
+            "-Xcompiler=-fPIC -arch=sm_90",
+            "-Xcompiler -Xclang -c",
+            "--keep",
+            "-rdc true",
+        ] {
             assert!(check(&split(flags)).is_err(), "{flags}");
         }
+    }
+
+    #[test]
+    fn files_of_flags_are_followed_and_checked() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name| folder.path().join(name);
+        fs::write(path("a"), "-optf b,a -Xcompiler @host").unwrap();
+        fs::write(path("b"), "-Xptxas -optf,ptxas").unwrap();
+        let of = || Effective::of(&split("--options-file=a"), folder.path());
+        assert_eq!(of().unwrap().files, ["a", "b", "host", "ptxas"].map(path));
+        fs::write(path("b"), "-save-temps").unwrap();
+        assert!(of().err().unwrap().to_string().contains("-save-temps"));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::SystemTime;
 use std::{env, fs};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arch::Forms;
 use super::cache::{Cache, Key};
-use super::tool::Tool;
+use super::tool::{Tool, stamp};
 use super::{depfile, flags};
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result};
@@ -30,15 +30,44 @@ pub(super) struct Job {
 }
 
 enum Source {
-    /// A file, and the folder that it and the flags are relative to.
-    Cuda {
-        folder: PathBuf,
-        path: PathBuf,
-    },
-    Ptx {
-        file_name: String,
-        text: Vec<u8>,
-    },
+    Cuda(Unit),
+    Ptx { file_name: String, text: Vec<u8> },
+}
+
+/// A `.cu` file, with what all its targets are compiled under.
+#[derive(Clone)]
+pub(super) struct Unit {
+    /// What the path and the flags are relative to.
+    folder: PathBuf,
+    path: PathBuf,
+    flags: Vec<String>,
+    flag_files: Vec<PathBuf>,
+    /// Changes when the host compiler does, whose macros and headers the device code sees.
+    host: String,
+}
+
+impl Unit {
+    /// `path` is relative to here, and the flags to `folder`.
+    pub(super) fn new(path: &Path, folder: &Path, flags: Vec<String>) -> Result<Self> {
+        fs::metadata(path).map_err(|error| Error::io(path, error))?;
+        flags::check_source(&fs::canonicalize(path)?)
+            .and_then(|()| flags::check_source(&path::absolute(path)?))
+            .map_err(|error| error.within(path.display()))?;
+        let path = match path.strip_prefix(folder) {
+            Ok(relative) => relative.to_owned(),
+            Err(_) => path::absolute(path)?,
+        };
+        let folder = path::absolute(Path::new(".").join(folder))?;
+        let effective = flags::Effective::of(&flags, &folder)?;
+        let host = effective.host_compiler(&folder);
+        Ok(Self {
+            host: format!("{:?}", host.map(|path| (stamp(&path), path))),
+            flag_files: effective.files,
+            folder,
+            path,
+            flags,
+        })
+    }
 }
 
 /// What a job made.
@@ -58,28 +87,19 @@ pub(super) struct Record {
 
 impl Job {
     /// A fatbin is the one output in which nvcc gives both forms, and the PTX's options.
-    pub(super) fn nvcc(
-        (tool, target): (Tool, Sm),
-        forms: Forms,
-        folder: &Path,
-        path: &Path,
-        flags: &[String],
-    ) -> Self {
+    pub(super) fn nvcc((tool, target): (Tool, Sm), forms: Forms, unit: &Unit) -> Self {
         let ptx = target.virtual_name();
         let code = [(forms.cubin, target.to_string()), (forms.ptx, ptx.clone())];
         let code = code.into_iter().filter(|(wanted, _)| *wanted);
         let mut arguments = vec!["-fatbin".to_owned()];
         arguments.extend(code.map(|(_, code)| format!("-gencode=arch={ptx},code={code}")));
-        arguments.extend_from_slice(flags);
+        arguments.extend_from_slice(&unit.flags);
         Self {
             tool,
             target,
             arguments,
-            name: path.display().to_string(),
-            source: Source::Cuda {
-                folder: folder.to_owned(),
-                path: path.to_owned(),
-            },
+            name: unit.path.display().to_string(),
+            source: Source::Cuda(unit.clone()),
         }
     }
 
@@ -110,7 +130,7 @@ impl Job {
     /// A guess at how long it takes, in no unit.
     pub(super) fn weight(&self) -> u64 {
         match &self.source {
-            Source::Cuda { folder, path } => {
+            Source::Cuda(Unit { folder, path, .. }) => {
                 fs::metadata(folder.join(path)).map_or(0, |it| it.len())
             }
             Source::Ptx { text, .. } => text.len() as u64,
@@ -121,9 +141,10 @@ impl Job {
     fn key(&self) -> Key {
         let key = self.arguments.iter().fold(self.tool.identity, Key::with);
         match &self.source {
-            Source::Cuda { folder, path } => {
+            Source::Cuda(unit) => {
+                let key = key.with(&unit.folder).with(&unit.path).with(&unit.host);
                 let values = flags::VARIABLES.map(|name| env::var_os(name).unwrap_or_default());
-                values.iter().fold(key.with(folder).with(path), Key::with)
+                values.iter().fold(key, Key::with)
             }
             Source::Ptx { file_name, text } => key.with(file_name).with_bytes(text),
         }
@@ -141,14 +162,14 @@ impl Job {
         is_fresh.then_some(Product { bytes, record })
     }
 
-    pub(super) fn run(&self, launcher: Option<&Path>, cache: &Cache) -> Result<Product> {
+    pub(super) fn run(&self, launcher: &[PathBuf], cache: &Cache) -> Result<Product> {
         let scratch = tempfile::Builder::new().prefix("kernpack").tempdir()?;
         let (output, dependencies) = (scratch.path().join("out"), scratch.path().join("out.d"));
-        let mut command = Command::new(launcher.unwrap_or(&self.tool.path));
-        command.args(launcher.map(|_| &self.tool.path));
-        command.args(&self.arguments);
+        let mut words = launcher.iter().chain([&self.tool.path]);
+        let mut command = Command::new(words.next().unwrap_or(&self.tool.path));
+        command.args(words).args(&self.arguments);
         match &self.source {
-            Source::Cuda { folder, path } => {
+            Source::Cuda(Unit { folder, path, .. }) => {
                 command.current_dir(folder).args(["-MD", "-MF"]);
                 command.arg(&dependencies);
                 if path.extension().is_none_or(|extension| extension != "cu") {
@@ -169,19 +190,21 @@ impl Job {
         let messages = self.execute(command)?;
         let missing = |what| self.failure(format_args!("wrote no {what}"), &messages);
         let bytes = fs::read(output).map_err(|_| missing("output"))?;
-        let mut files = Vec::new();
-        if let Source::Cuda { folder, .. } = &self.source {
-            let text = fs::read(dependencies).map_err(|_| missing("list of headers"))?;
-            let paths = depfile::parse(&String::from_utf8_lossy(&text)).into_iter();
-            let paths = paths.chain(flags::files(&self.arguments));
-            files.extend(paths.map(|path| folder.join(path)));
-        }
+        let files: Vec<PathBuf> = match &self.source {
+            Source::Cuda(unit) => {
+                let text = fs::read(dependencies).map_err(|_| missing("list of headers"))?;
+                let paths = depfile::parse(&String::from_utf8_lossy(&text)).into_iter();
+                let paths = paths.map(|path| unit.folder.join(path));
+                paths.chain(unit.flag_files.iter().cloned()).collect()
+            }
+            Source::Ptx { .. } => flags::options_files(&self.arguments).collect(),
+        };
 
         let read = files.into_iter().map(|path| {
             let digest = digest_of(&path);
             // The compiler may have seen the old text of a file that was saved while it ran.
-            let saved = fs::metadata(&path).and_then(|it| it.modified());
-            let is_settled = saved.is_ok_and(|at| !(started..SystemTime::now()).contains(&at));
+            let saved = last_change(&path);
+            let is_settled = saved.is_some_and(|at| !(started..SystemTime::now()).contains(&at));
             (path, digest.filter(|_| is_settled).unwrap_or_default())
         });
         let record = Record {
@@ -224,6 +247,20 @@ fn as_operand(path: &Path) -> OsString {
         [b'-' | b'@', ..] => Path::new(".").join(path).into(),
         _ => path.into(),
     }
+}
+
+/// When a file last changed. `mv` and `cp -p` keep the time of modification, but not this one.
+#[cfg(unix)]
+fn last_change(path: &Path) -> Option<SystemTime> {
+    use std::os::unix::fs::MetadataExt;
+    let file = fs::metadata(path).ok()?;
+    let (seconds, nanos) = (file.ctime().try_into(), file.ctime_nsec().try_into());
+    SystemTime::UNIX_EPOCH.checked_add(std::time::Duration::new(seconds.ok()?, nanos.ok()?))
+}
+
+#[cfg(not(unix))]
+fn last_change(path: &Path) -> Option<SystemTime> {
+    stamp(path)?.1
 }
 
 pub(super) fn digest_of(path: &Path) -> Option<String> {

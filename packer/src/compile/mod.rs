@@ -16,16 +16,16 @@ mod tool;
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
-use std::path::{self, Path, PathBuf};
-use std::{fs, thread};
+use std::path::{Path, PathBuf};
+use std::thread;
 
 pub(crate) use self::arch::Arch;
 use self::cache::Cache;
-use self::job::Job;
+use self::job::{Job, Unit};
 use self::tool::{Program, Tools};
 use crate::input::names;
 use crate::pack::Progress;
-use crate::{Error, Input, Result, output};
+use crate::{Input, Result};
 
 /// How a packer compiles.
 #[derive(Clone, Default)]
@@ -58,7 +58,11 @@ pub(crate) fn variables() -> impl Iterator<Item = &'static str> {
 }
 
 pub(crate) fn is_source(input: &Input) -> bool {
-    input.bytes.is_none() && names::extension(&input.path.to_string_lossy()) == "cu"
+    input.bytes.is_none() && is_named_as_source(&input.path)
+}
+
+pub(crate) fn is_named_as_source(path: &Path) -> bool {
+    names::extension(&path.to_string_lossy()) == "cu"
 }
 
 /// The compiling that goes into one pack.
@@ -88,30 +92,21 @@ impl<'a> Compiler<'a> {
     }
 
     /// Compiles the inputs that are sources, to one new input for each target.
-    pub(crate) fn sources(
-        &mut self,
-        inputs: &[Input],
-        output: Option<&Path>,
-    ) -> Result<Vec<Input>> {
+    pub(crate) fn sources(&mut self, inputs: &[Input]) -> Result<Vec<Input>> {
         let sources: Vec<&Input> = inputs.iter().filter(|input| is_source(input)).collect();
         if sources.is_empty() {
-            if inputs
-                .iter()
-                .any(|it| flags::has_any_for_nvcc(&self.flags(it)))
-            {
-                let warning = "no input is a .cu file, so only the flags after -Xptxas are used";
-                self.warnings.push(warning.to_owned());
-            }
+            let unused = inputs.iter().find_map(|it| self.why_flags_are_unused(it));
+            self.warnings.extend(unused.map(str::to_owned));
             return Ok(Vec::new());
         }
-        for source in &sources {
-            fs::metadata(&source.path).map_err(|error| Error::io(&source.path, error))?;
-            flags::check_source(&fs::canonicalize(&source.path)?)
-                .and_then(|()| flags::check_source(&path::absolute(&source.path)?))
-                .map_err(|error| error.within(source.path.display()))?;
-            flags::check(&self.flags(source))?;
-            output.map_or(Ok(()), |it| output::refuse_overwriting(&source.path, it))?;
-        }
+        let unit = |source: &&Input| {
+            let flags = [
+                search::nvcc_flags(&self.settings.toolkits),
+                self.flags(source),
+            ];
+            Unit::new(&source.path, &source.recipe.folder, flags.concat())
+        };
+        let units: Vec<Unit> = sources.iter().map(unit).collect::<Result<_>>()?;
         let common = match &self.settings.arch {
             Some(arch) => arch.clone(),
             None => Arch::from_env()?.unwrap_or_default(),
@@ -119,27 +114,38 @@ impl<'a> Compiler<'a> {
 
         let tools = Tools::find(Program::Nvcc, &self.settings.toolkits, &self.cache)?;
         let mut jobs = Vec::new();
-        for source in sources {
-            let Recipe { arch, folder, .. } = &source.recipe;
-            let path = source.path.strip_prefix(folder).unwrap_or(&source.path);
-            let folder = path::absolute(Path::new(".").join(folder))?;
+        for (source, unit) in sources.into_iter().zip(&units) {
             // Unlike an image's, a source's name keeps any target: `gemm_sm80` is not `gemm_sm90`.
-            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            let stem = source
+                .path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy();
             let model = Input {
                 module: Some(source.module.clone().unwrap_or_else(|| stem.into_owned())),
                 ..source.clone()
             };
-            for (sm, forms) in arch
-                .as_ref()
-                .unwrap_or(&common)
-                .targets(|| tools.targets())?
-            {
-                let tool = tools.choose(sm, None)?;
-                let job = Job::nvcc(tool, forms, &folder, path, &self.flags(source));
+            let arch = source.recipe.arch.as_ref().unwrap_or(&common);
+            for (sm, forms) in arch.targets(|| tools.targets())? {
+                let job = Job::nvcc(tools.choose(sm, None)?, forms, unit);
                 jobs.push((job, model.clone()));
             }
         }
         self.run(jobs)
+    }
+
+    /// For an input of a pack without sources.
+    fn why_flags_are_unused(&self, input: &Input) -> Option<&'static str> {
+        let flags = self.flags(input);
+        if !flags.is_empty() && input.recipe.arch.is_none() && self.settings.arch.is_none() {
+            Some(
+                "no input is a .cu file, and PTX is compiled only for an `arch`, so the flags are not used",
+            )
+        } else if flags::has_any_for_nvcc(&flags) {
+            Some("no input is a .cu file, so only the flags after -Xptxas are used")
+        } else {
+            None
+        }
     }
 
     /// Runs each job, and gives its product the name and metadata of the input beside it.

@@ -10,7 +10,7 @@ use kernpack_formats::{ImageInfo, ImageKind, Version};
 
 use super::job::Job;
 use super::tool::{Program, Tools};
-use super::{Compiler, flags};
+use super::{Arch, Compiler, flags};
 use crate::input::{Image, Location, Module};
 use crate::text::{printable, some_of};
 use crate::{Error, Input, Result};
@@ -34,14 +34,21 @@ impl Compiler<'_> {
         let has_sources = !self.files.is_empty();
         let (mut jobs, mut unserved) = (Vec::new(), Vec::new());
         for (name, images) in by_name.into_iter().filter(|module| !module.1.is_empty()) {
-            let own = images.iter().find_map(|(it, _)| it.recipe.arch.as_ref());
-            let Some(arch) = own.or(self.settings.arch.as_ref()) else {
+            let lists = images
+                .iter()
+                .map(|(input, _)| (input.recipe.arch.as_ref()).or(self.settings.arch.as_ref()));
+            let Some(arch) = Arch::union(lists.flatten()) else {
                 continue;
             };
             let mut infos: Vec<ImageInfo> = images.iter().map(|it| it.1.info.clone()).collect();
-            let targets = arch.targets(|| tools()?.targets())?;
-            for (sm, _) in targets.into_iter().filter(|(_, forms)| forms.cubin) {
-                if infos.iter().any(|info| is_cubin_for(info, sm)) {
+            // Ready cubins may well stand beside sources.
+            let is_excused = has_sources && images.iter().all(|it| is_loose(it.1));
+            for (sm, forms) in arch.targets(|| tools()?.targets())? {
+                let is_ptx = |&at: &usize| infos[at].kind == ImageKind::PTX;
+                if forms.ptx && !is_excused && !fitting(&infos, sm).iter().any(is_ptx) {
+                    unserved.push(format!("`{}` for {}", printable(name), sm.virtual_name()));
+                }
+                if !forms.cubin || infos.iter().any(|info| is_cubin_for(info, sm)) {
                     continue;
                 }
                 let mut fitting = fitting(&infos, sm);
@@ -54,8 +61,7 @@ impl Compiler<'_> {
                 let Some((best, others)) = fitting.split_first() else {
                     if !is_served {
                         refuse_loose_ptx(name, sm, &images)?;
-                        // Ready cubins may well stand beside sources.
-                        if !(has_sources && images.iter().all(|it| is_loose(it.1))) {
+                        if !is_excused {
                             unserved.push(format!("`{}` for {sm}", printable(name)));
                         }
                     }

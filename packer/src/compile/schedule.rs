@@ -35,7 +35,11 @@ pub(super) fn run(
     // A long job that starts last would leave the other cores idle.
     waiting.sort_by_cached_key(|(job, _)| Reverse(job.weight()));
     let total = waiting.len();
-    let launcher = if total > 0 { search::launcher()? } else { None };
+    let launcher = if total > 0 {
+        search::launcher()?
+    } else {
+        Vec::new()
+    };
     let (queue, failed) = (Mutex::new(waiting.into_iter()), AtomicBool::new(false));
     let next = || {
         queue
@@ -51,7 +55,7 @@ pub(super) fn run(
             scope.spawn(|| {
                 report(done.load(Ordering::Relaxed));
                 while let Some((job, result)) = next() {
-                    let result = result.insert(job.run(launcher.as_deref(), cache));
+                    let result = result.insert(job.run(&launcher, cache));
                     failed.fetch_or(result.is_err(), Ordering::Relaxed);
                     report(done.fetch_add(1, Ordering::Relaxed) + 1);
                 }

@@ -34,10 +34,7 @@ fn paths_in(name: &str) -> Vec<PathBuf> {
 
 /// Every copy of a program, the preferred first. Where toolkits are `named`, only theirs.
 pub(super) fn find(program: Program, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut named = named.to_vec();
-    if named.is_empty() {
-        named = paths_in(TOOLKITS_VARIABLE);
-    }
+    let named = or_from_variable(named);
     let mut found = Vec::new();
     for place in &named {
         if [Program::Nvcc, Program::Ptxas].map(|it| in_place(it, place)) == [None, None] {
@@ -53,6 +50,13 @@ pub(super) fn find(program: Program, named: &[PathBuf]) -> Result<Vec<PathBuf>> 
     let mut seen = HashSet::new();
     found.retain(|path| fs::canonicalize(path).is_ok_and(|real| seen.insert(real)));
     Ok(found)
+}
+
+fn or_from_variable(toolkits: &[PathBuf]) -> Vec<PathBuf> {
+    match toolkits {
+        [] => paths_in(TOOLKITS_VARIABLE),
+        _ => toolkits.to_vec(),
+    }
 }
 
 /// The program in a toolkit, which is given as its folder, its `bin` or one of its compilers.
@@ -73,8 +77,8 @@ fn in_place(program: Program, place: &Path) -> Option<PathBuf> {
 fn usual_places() -> Result<Vec<PathBuf>> {
     let mut places = Vec::new();
     for name in COMPILER_VARIABLES {
-        if let Some(value) = variable(name) {
-            places.push(executable(&split_launcher(&value).1).map_err(|it| it.within(name))?);
+        if let Some(line) = CompilerLine::in_variable(name) {
+            places.push(executable(&line.compiler).map_err(|it| it.within(name))?);
         }
     }
     places.extend(FOLDER_VARIABLES.into_iter().filter_map(variable));
@@ -132,24 +136,67 @@ fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// Splits `sccache nvcc`, as people write it in `NVCC`.
-fn split_launcher(command: &Path) -> (Option<PathBuf>, PathBuf) {
-    match command.to_str().and_then(|text| text.split_once(' ')) {
-        Some((first, rest)) if !command.exists() && first.ends_with("cache") => {
-            (Some(first.into()), rest.trim().into())
+/// What people write in `NVCC` and `CUDACXX`: `nvcc`, `sccache nvcc`, `nvcc -std=c++17`.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct CompilerLine {
+    launcher: Option<PathBuf>,
+    compiler: PathBuf,
+    flags: Vec<String>,
+}
+
+impl CompilerLine {
+    fn in_variable(name: &str) -> Option<Self> {
+        variable(name).map(Self::parse)
+    }
+
+    fn parse(line: PathBuf) -> Self {
+        let Some(text) = line.to_str().filter(|_| !line.exists()) else {
+            return Self {
+                compiler: line,
+                ..Self::default()
+            };
+        };
+        let (programs, flags) = text.split_at(text.find(" -").unwrap_or(text.len()));
+        let launched = programs
+            .split_once(' ')
+            .filter(|it| it.0.ends_with("cache"));
+        Self {
+            launcher: launched.map(|it| it.0.into()),
+            compiler: launched.map_or(programs, |it| it.1).trim().into(),
+            flags: flags.split_whitespace().map(str::to_owned).collect(),
         }
-        _ => (None, command.to_owned()),
     }
 }
 
-/// The program that runs the compilers, if there is one.
-pub(super) fn launcher() -> Result<Option<PathBuf>> {
+/// The flags that come with nvcc's name in a variable. Where toolkits are `named`, none.
+pub(super) fn nvcc_flags(named: &[PathBuf]) -> Vec<String> {
+    let line = COMPILER_VARIABLES
+        .into_iter()
+        .find_map(CompilerLine::in_variable);
+    let line = line.filter(|_| or_from_variable(named).is_empty());
+    line.unwrap_or_default().flags
+}
+
+/// The program that runs the compilers, and its arguments; empty if there is none.
+pub(super) fn launcher() -> Result<Vec<PathBuf>> {
     let own = LAUNCHER_VARIABLES.map(|name| (name, variable(name)));
-    let prefixed =
-        COMPILER_VARIABLES.map(|name| (name, variable(name).and_then(|it| split_launcher(&it).0)));
+    let prefixed = COMPILER_VARIABLES.map(|name| {
+        (
+            name,
+            CompilerLine::in_variable(name).and_then(|it| it.launcher),
+        )
+    });
     let mut all = own.into_iter().chain(prefixed);
-    all.find_map(|(name, value)| Some(executable(&value?).map_err(|error| error.within(name))))
-        .transpose()
+    let Some((name, line)) = all.find_map(|(name, line)| Some((name, line?))) else {
+        return Ok(Vec::new());
+    };
+    // CMake writes a command as a list, which our CMake function passes on with tabs.
+    let mut words: Vec<PathBuf> = match line.to_str().filter(|_| !line.exists()) {
+        Some(list) => list.split([';', '\t']).map(PathBuf::from).collect(),
+        None => vec![line],
+    };
+    words[0] = executable(&words[0]).map_err(|error| error.within(name))?;
+    Ok(words)
 }
 
 fn executable(name: &Path) -> Result<PathBuf> {
@@ -162,6 +209,17 @@ fn executable(name: &Path) -> Result<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_variable_may_hold_a_launcher_and_flags() {
+        let line = CompilerLine::parse("sccache /my cuda/nvcc -std=c++17 -O3".into());
+        let expected = CompilerLine {
+            launcher: Some("sccache".into()),
+            compiler: "/my cuda/nvcc".into(),
+            flags: vec!["-std=c++17".into(), "-O3".into()],
+        };
+        assert_eq!(line, expected);
+    }
 
     #[test]
     fn installed_versions_are_ordered_by_number() {

@@ -1,9 +1,13 @@
 //! The compilers of this machine, and which one builds a target.
 
 use std::cell::OnceCell;
+use std::env::consts::EXE_SUFFIX;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{fmt, fs};
+use std::time::SystemTime;
 
 use kernpack_formats::gpus::{DriverVersion, nvidia};
 use kernpack_formats::target::{Sm, Suffix};
@@ -51,14 +55,14 @@ impl Tool {
     /// Asks a compiler for its version and targets, unless the cache knows these files.
     fn probe(path: &Path, cache: &Cache) -> Result<Self> {
         let real = fs::canonicalize(path)?;
-        let parts = [
-            real.with_file_name("ptxas"),
-            real.with_file_name("../nvvm/bin/cicc"),
-            real,
-        ];
-        let stamps = parts.map(|part| fs::metadata(part).map(|it| (it.len(), it.modified().ok())));
-        let stamps = stamps.map(Result::ok);
-        let key = Key::new().with(path).with(format!("{stamps:?}"));
+        let [ptxas, cicc] = ["ptxas", "../nvvm/bin/cicc"]
+            .map(|part| real.with_file_name(format!("{part}{EXE_SUFFIX}")));
+        let stamps = [&ptxas, &cicc, &real].map(|part| stamp(part));
+        let mut key = Key::new().with(path).with(format!("{stamps:?}"));
+        // A script stays the same when the toolkit that it starts is replaced.
+        if is_script(&real) {
+            key = key.with(ask(path, "--version")?);
+        }
         let answers = match cache.get::<Answers>(&key) {
             Some((answers, _)) => answers,
             None => {
@@ -102,6 +106,18 @@ impl Tool {
     fn newest_ptx(&self) -> Option<Version> {
         DriverVersion::of_cuda(self.version).newest_ptx()
     }
+}
+
+/// A file's length and time, which tell one installed program from the next.
+pub(super) fn stamp(path: &Path) -> Option<(u64, Option<SystemTime>)> {
+    let file = fs::metadata(path).ok()?;
+    Some((file.len(), file.modified().ok()))
+}
+
+fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start == *b"#!"
 }
 
 fn ask(program: &Path, flag: &str) -> Result<String> {

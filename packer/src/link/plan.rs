@@ -177,15 +177,7 @@ impl<'a> Plan<'a> {
     fn names(&self) -> BTreeMap<Digest, String> {
         let (mut names, mut taken) = (BTreeMap::new(), BTreeSet::new());
         for part in &self.parts {
-            let stem = part
-                .object
-                .split('.')
-                .find(|stem| !stem.is_empty())
-                .unwrap_or("module");
-            let stem = stem.replace(
-                |letter: char| !letter.is_ascii_alphanumeric() && letter != '-',
-                "_",
-            );
+            let stem = module_stem(&part.object);
             for ((digest, _), entries) in part.section.fatbins.iter().zip(&part.entries) {
                 if !entries.is_empty() && !names.contains_key(digest) {
                     let numbered = (2..).map(|number| format!("{stem}.{number}"));
@@ -231,7 +223,7 @@ impl<'a> Plan<'a> {
                 ));
                 let mut input = crate::Input::bytes(&part.object, fatbin).module(name);
                 if let Some(modules) = self.fallback(part, &names) {
-                    input = input.meta(LINK_INPUTS_KEY, modules);
+                    input = input.metadata(LINK_INPUTS_KEY, modules);
                 }
                 packer = packer.input(input);
             }
@@ -262,6 +254,16 @@ impl<'a> Plan<'a> {
         }
         copy.bytes
     }
+}
+
+/// An object's name up to its first dot, in letters that any tool takes.
+fn module_stem(object: &str) -> String {
+    // nvcc calls its own objects `tmpxft_PROCESS_00000000-STEP_NAME.o`.
+    let temporary = object.strip_prefix("tmpxft_");
+    let name = temporary.and_then(|rest| rest.splitn(3, '_').nth(2));
+    let stem = name.unwrap_or(object).split('.').find(|it| !it.is_empty());
+    let is_odd = |letter: char| !letter.is_ascii_alphanumeric() && letter != '-';
+    stem.unwrap_or("module").replace(is_odd, "_")
 }
 
 /// A link's pack, and the position of each fatbin's module in it.

@@ -3,7 +3,7 @@
 mod schema;
 mod source;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -42,14 +42,26 @@ impl Manifest {
     }
 
     fn folder(&self) -> &Path {
-        self.source.path.parent().unwrap_or(Path::new(""))
+        let folder = self.source.path.parent().unwrap_or(Path::new(""));
+        // What a pattern matches has no `./` either.
+        folder.strip_prefix(".").unwrap_or(folder)
     }
 
     /// The pack that it describes.
     pub fn output(&self) -> Result<PathBuf> {
-        let name = self.file.output.as_ref().map(|it| self.source.one(it));
-        let name = name.transpose()?.unwrap_or("kernels.kpk");
-        Ok(self.folder().join(portable(name)))
+        let name = self.source.scalar(&self.file.output, |name| match name {
+            "" => Err(Error::invalid("the output has no name")),
+            _ => Ok(portable(name)),
+        })?;
+        Ok(self.folder().join(name.as_deref().unwrap_or("kernels.kpk")))
+    }
+
+    /// As [`output`](Self::output), and makes its folder, which a fresh checkout lacks.
+    pub fn prepare_output(&self) -> Result<PathBuf> {
+        let path = self.output()?;
+        let made = fs::create_dir_all(output::folder_of(&path));
+        made.map_err(|error| output::cannot_write(&path, error))?;
+        Ok(path)
     }
 
     /// A packer with its settings and inputs. `each` may change each input.
@@ -69,36 +81,39 @@ impl Manifest {
         packer.compile.arch = source.list(&file.arch, Arch::parse)?;
         packer.watched.push(source.path.clone());
 
-        let mut in_modules = HashSet::new();
-        let modules = file.modules.iter().map(Some);
-        for module in modules.chain([None]) {
-            let mut model = Input::path("");
-            model.recipe = Recipe {
-                arch: None,
-                flags: self.flags(&file.flags)?,
-                folder: self.folder().to_owned(),
-            };
-            let own_meta = module.iter().flat_map(|module| &module.meta);
-            for (key, value) in file.meta.iter().chain(own_meta) {
-                model = model.meta(key, source.one(value)?);
-            }
-            let mut paths = Vec::new();
-            if let Some(module) = module {
-                model.module = source.scalar(&module.name, |name| Ok(name.to_owned()))?;
-                model.recipe.arch = source.list(&module.arch, Arch::parse)?;
-                model.recipe.flags.extend(self.flags(&module.flags)?);
-                paths = self.paths(&module.inputs, &HashSet::new(), &mut packer.watched)?;
-                in_modules.extend(paths.iter().flat_map(fs::canonicalize));
-            } else if let Some(inputs) = &file.inputs {
-                paths = self.paths(inputs, &in_modules, &mut packer.watched)?;
-            }
-            for path in paths {
-                packer = packer.input(each(Input {
+        let mut common = self.with_metadata(Input::path(""), &file.meta)?;
+        common.recipe = Recipe {
+            arch: None,
+            flags: self.flags(&file.flags)?,
+            folder: self.folder().to_owned(),
+        };
+        let add = |inputs: &mut Vec<Input>, paths: Vec<PathBuf>, model: &Input| {
+            inputs.extend(paths.into_iter().map(|path| {
+                each(Input {
                     path,
                     ..model.clone()
-                }));
+                })
+            }));
+        };
+        let mut in_modules = HashSet::new();
+        for module in &file.modules {
+            let mut model = self.with_metadata(common.clone(), &module.meta)?;
+            model.module = source.scalar(&module.name, |name| Ok(name.to_owned()))?;
+            model.recipe.arch = source.list(&module.arch, Arch::parse)?;
+            model.recipe.flags.extend(self.flags(&module.flags)?);
+            let paths = self.paths(&module.inputs, &HashSet::new(), &mut packer.watched)?;
+            if paths.is_empty() {
+                let error = Error::invalid("this module has no input");
+                return Err(source.blame(module.inputs.span(), error));
             }
+            in_modules.extend(paths.iter().flat_map(fs::canonicalize));
+            add(&mut packer.inputs, paths, &model);
         }
+        if let Some(inputs) = &file.inputs {
+            let paths = self.paths(inputs, &in_modules, &mut packer.watched)?;
+            add(&mut packer.inputs, paths, &common);
+        }
+        packer.common = Some(common);
         if packer.inputs.is_empty() {
             let message = "there is nothing to pack: add a line such as `inputs = [\"*.cu\"]`";
             return Err(Error::invalid(message).within(source.path.display()));
@@ -122,6 +137,17 @@ impl Manifest {
         })
     }
 
+    fn with_metadata(
+        &self,
+        mut input: Input,
+        table: &BTreeMap<String, Spanned<Value>>,
+    ) -> Result<Input> {
+        for (key, value) in table {
+            input = input.metadata(key, self.source.one(value)?);
+        }
+        Ok(input)
+    }
+
     /// An array has one flag in each string. A single string is split as a shell would split it.
     fn flags(&self, value: &Option<Spanned<Value>>) -> Result<Vec<String>> {
         let Some(value) = value else {
@@ -135,7 +161,11 @@ impl Manifest {
             _ => shlex::split(self.source.one(value)?)
                 .ok_or_else(|| Error::invalid("a quote in the flags is not closed")),
         };
-        let flags = flags.and_then(|it: Vec<String>| flags::check(&it).map(|()| it));
+        let flags = flags.and_then(|it: Vec<String>| {
+            flags::check(&it)?;
+            flags::check_quoting(&it)?;
+            Ok(it)
+        });
         flags.map_err(|error| self.source.blame(value.span(), error))
     }
 

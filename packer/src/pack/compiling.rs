@@ -13,7 +13,8 @@ use crate::manifest::Manifest;
 use crate::{Packer, Result, output};
 
 impl Packer {
-    /// A packer with the inputs and settings of a `kernpack.toml`.
+    /// A packer with the inputs and settings of a `kernpack.toml`. Inputs that are added to it get
+    /// the manifest's common flags and metadata too.
     pub fn from_manifest(path: impl AsRef<Path>) -> Result<Self> {
         Manifest::read(path.as_ref())?.packer(|input| input)
     }
@@ -33,10 +34,10 @@ impl Packer {
         self
     }
 
-    /// Uses only these toolkits, unless there are none.
-    #[doc(hidden)]
-    pub fn toolkits(mut self, toolkits: Vec<PathBuf>) -> Self {
-        self.compile.toolkits = toolkits;
+    /// Compiles each target with the first of these CUDA toolkits that builds it, and searches for no
+    /// other. Each is given by its folder. With none, the usual places are searched.
+    pub fn toolkits(mut self, folders: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.compile.toolkits = folders.into_iter().map(Into::into).collect();
         self
     }
 

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::compile::Recipe;
-use crate::input::{self, Blob, Module};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::compile::{self, Recipe};
+use crate::input::{self, Blob, Contents, Module};
 use crate::text::{printable, some_of};
 use crate::{Error, Result, output};
 
@@ -51,7 +53,7 @@ impl Input {
     }
 
     /// Stores a value with each image, which the loader's `Image::metadata` gives back.
-    pub fn meta(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.metadata.insert(key.into(), value.into());
         self
     }
@@ -74,6 +76,11 @@ impl Input {
             Some(bytes) => input::read_blob(&self.path.to_string_lossy(), bytes.clone()),
             None => input::read_without(&self.path, output),
         };
+        let left_out = self.sources_left_out(contents.as_ref().ok());
+        let contents = contents.map_err(|error| match &left_out {
+            Some(help) => Error::new(error.kind(), format!("{error}\nhelp: {help}")),
+            None => error,
+        });
         let contents = contents?.whole()?;
         // Adding to a pack in place is fine, since all that it held goes into the new one.
         if let Some(output) = output
@@ -83,6 +90,7 @@ impl Input {
         }
 
         let (mut modules, mut warnings) = (Vec::new(), contents.warnings);
+        warnings.extend(left_out);
         for library in contents.libraries {
             if has_ptx_only_in_link_input(&library.modules) {
                 warnings.push(format!(
@@ -102,6 +110,28 @@ impl Input {
             }
         }
         Ok((modules, warnings))
+    }
+
+    /// Names the sources in a folder for which it has no images.
+    fn sources_left_out(&self, contents: Option<&Contents>) -> Option<String> {
+        let modules = contents.into_iter().flat_map(Contents::modules);
+        let parts: HashSet<&str> = modules.flat_map(|it| it.name.split('/')).collect();
+        let files = self.bytes.is_none().then(|| WalkDir::new(&self.path))?;
+        let files = files.min_depth(1).sort_by_file_name().into_iter().flatten();
+        let sources: Vec<String> = files
+            .map(DirEntry::into_path)
+            .filter(|path| compile::is_named_as_source(path))
+            .filter(|path| {
+                !parts.contains(&*path.file_stem().unwrap_or_default().to_string_lossy())
+            })
+            .map(|path| path.display().to_string())
+            .collect();
+        (!sources.is_empty()).then(|| {
+            format!(
+                "sources in a folder are not compiled; to pack {}, name them",
+                some_of(sources)
+            )
+        })
     }
 }
 

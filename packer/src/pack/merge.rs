@@ -94,7 +94,8 @@ fn distinct(module: &str, mut images: Vec<Image>) -> Result<Vec<Image>> {
                 ErrorKind::Conflict,
                 format!(
                     "module `{}` would have its {} twice, with different {difference}: from {} and \
-                     from {}\nhelp: leave one out, or give it a module of its own with NAME=PATH",
+                     from {}\nhelp: leave one out, or give it a module of its own: NAME=PATH, or a \
+                     manifest's `[[module]]`",
                     printable(module),
                     image.info,
                     printable(&twin.file.place),

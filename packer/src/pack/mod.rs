@@ -25,7 +25,7 @@ use crate::compile::{self, Compiler};
 use crate::coverage::gpus;
 use crate::input::{Image, Module};
 use crate::output::{self, Output};
-use crate::{Error, Level, Result};
+use crate::{Error, ErrorKind, Level, Result};
 
 /// Hears how many bytes of how many are done.
 pub(crate) type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
@@ -43,7 +43,7 @@ pub(crate) type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
 /// let summary = Packer::new()
 ///     .level(Level::Fast)
 ///     .gpus("A100, H100")?
-///     .input(Input::path(images).meta("built-by", "ci"))
+///     .input(Input::path(images).metadata("built-by", "ci"))
 ///     .write(out)?;
 /// println!("{summary}");
 /// # Ok::<(), kernpack_packer::Error>(())
@@ -56,6 +56,8 @@ pub struct Packer {
     pub(crate) gpus: Option<Vec<Gpu>>,
     pub(crate) compile: compile::Settings,
     pub(crate) fallback: Option<PathBuf>,
+    /// A manifest's common flags and metadata, for the inputs that are added after its own.
+    pub(crate) common: Option<Input>,
     /// The manifest, and the folders that its patterns look in.
     pub(crate) watched: Vec<PathBuf>,
     progress: Option<Progress>,
@@ -68,7 +70,11 @@ impl Packer {
     }
 
     /// Adds an input. Images whose modules have the same name join one module.
-    pub fn input(mut self, input: Input) -> Self {
+    pub fn input(mut self, mut input: Input) -> Self {
+        if let Some(common) = self.common.clone() {
+            input.metadata = common.metadata.into_iter().chain(input.metadata).collect();
+            input.recipe = common.recipe;
+        }
         self.inputs.push(input);
         self
     }
@@ -97,9 +103,10 @@ impl Packer {
         let output = Output::create(path)?;
         let (modules, warnings, dependencies) = self.gather(Some(path))?;
         let size = encode_to(&modules, self.level, self.progress.as_ref(), &output, path)?;
-        output.finish(None)?;
+        // This closes the inputs. Windows would not replace one that is still mapped.
         let mut summary = Summary::new(modules, size, warnings);
         summary.dependencies = dependencies;
+        output.finish(None)?;
         Ok(summary)
     }
 
@@ -121,10 +128,16 @@ impl Packer {
         let ready = read(ready.collect(), output, &mut warnings)?;
 
         let mut compiler = Compiler::new(&self.compile);
-        let mut compiled = compiler.sources(&self.inputs, output)?;
+        let mut compiled = compiler.sources(&self.inputs)?;
         compiled.extend(compiler.ptx(&ready)?);
         let (printed, mut dependencies) = compiler.finish();
         warnings.extend(printed);
+        if let Some(output) = output {
+            let mut texts = dependencies.iter().chain(&self.watched);
+            if texts.any(|path| output::is_same_file(path, output)) {
+                return Err(output::replaces_input(output));
+            }
+        }
         dependencies.extend(self.dependencies(output));
         let compiled = read(compiled.iter().collect(), output, &mut warnings)?;
 
@@ -185,7 +198,7 @@ fn encode_to(
     let mut writer = BufWriter::new(&output.draft);
     let size =
         encode(modules, level, progress, &mut writer).map_err(|error| match error.kind() {
-            crate::ErrorKind::Io => error.within(format_args!("cannot write {}", path.display())),
+            ErrorKind::Io => error.within(format_args!("cannot write {}", path.display())),
             _ => error,
         })?;
     writer
@@ -224,7 +237,11 @@ struct Images<'a> {
 impl Source for Images<'_> {
     fn read(&self, image: usize) -> formats::Result<Cow<'_, [u8]>> {
         let bytes = self.images[image].read();
-        bytes.map_err(|error| formats::Error::damaged(error.to_string()))
+        bytes.map_err(|error| match error.kind() {
+            ErrorKind::Unsupported => formats::Error::unsupported(error.to_string()),
+            ErrorKind::Limit => formats::Error::limit(error.to_string()),
+            _ => formats::Error::damaged(error.to_string()),
+        })
     }
 
     fn progress(&self, bytes: u64) {

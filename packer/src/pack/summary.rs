@@ -1,12 +1,13 @@
 //! What a new pack holds.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 
 use crate::compile::depfile;
 use crate::coverage::Overview;
 use crate::input::{Form, Library, Module};
 use crate::text::{count, size};
+use crate::{Error, Result, output};
 
 /// What was packed. Its `Display` is a few lines: the size, the ratio, and what each GPU gets.
 #[derive(Clone, Debug)]
@@ -69,10 +70,21 @@ impl Summary {
         &self.dependencies
     }
 
-    /// The dependencies of the pack at `output`, as a rule for Make or Ninja.
+    /// Writes the dependencies of the pack at `pack`, as a rule for Make or Ninja.
     #[doc(hidden)]
-    pub fn make_rule(&self, output: &Path) -> String {
-        depfile::rule(output, &self.dependencies)
+    pub fn write_depfile(&self, path: &Path, pack: &Path) -> Result<()> {
+        // An earlier run's may lie in an input folder.
+        let is_earlier = fs::read(path).is_ok_and(|text| depfile::is_rule(&text, pack));
+        let mut others = self.dependencies.clone();
+        others.retain(|it| !output::is_same_file(it, path));
+        if output::is_same_file(path, pack) {
+            let message = "the dependency file would replace the pack; give it another name";
+            return Err(Error::invalid(message).within(path.display()));
+        }
+        if others.len() < self.dependencies.len() && !is_earlier {
+            return Err(output::replaces_input(path));
+        }
+        output::write(path, depfile::rule(pack, &others).as_bytes())
     }
 
     /// What each GPU gets.

@@ -9,6 +9,7 @@ mod library;
 mod wheel;
 
 use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -59,10 +60,18 @@ pub fn slim(
     let file = (!input.is_dir())
         .then(|| Output::create(output))
         .transpose()?;
-    if !output::is_same_file(input, output) {
-        output::refuse_overwriting(input, output)?;
-    }
-    let before = input::read(input, input::Purpose::Images)?.whole()?;
+    let before = if file.is_some() && output::is_same_file(input, output) {
+        // From a copy, since Windows would not replace a file that is still mapped.
+        let copy = File::open(input).and_then(Blob::collect);
+        let copy = copy.map_err(|error| Error::io(input, error))?;
+        input::read_blob(&input.to_string_lossy(), copy)?
+    } else {
+        if file.is_some() {
+            output::refuse_overwriting(input, output)?;
+        }
+        input::read(input, input::Purpose::Images)?
+    };
+    let before = before.whole()?;
     refuse_useless(&before, options)?;
 
     let total = before.images().map(|image| image.stored_size).sum();

@@ -3,7 +3,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use kernpack_packer::manifest::{self, Manifest};
-use kernpack_packer::{Error, Input, Packer, Result, Summary, output};
+use kernpack_packer::{Error, Input, Packer, Result, Summary};
 use serde_json::{Value, json};
 
 use crate::json;
@@ -75,7 +75,7 @@ impl Args {
             .progress(progress_bar("packing"))
             .write(&path)?;
         if let Some(depfile) = &self.depfile {
-            output::write(depfile, summary.make_rule(&path).as_bytes())?;
+            summary.write_depfile(depfile, &path)?;
         }
         out.warnings(summary.warnings());
         if self.json {
@@ -102,7 +102,7 @@ impl Args {
         }
         let output = match (&self.output, &manifest) {
             (Some(path), _) => path.clone(),
-            (None, Some(manifest)) => manifest.output()?,
+            (None, Some(manifest)) => manifest.prepare_output()?,
             (None, None) => {
                 return Err(Error::usage(
                     "name the pack to write, with `--output OUT.kpk`",
@@ -129,7 +129,7 @@ impl Args {
 
     fn with_meta(&self, mut input: Input) -> Input {
         for (key, value) in &self.meta {
-            input = input.meta(key, value);
+            input = input.metadata(key, value);
         }
         input
     }

@@ -45,9 +45,10 @@ fn only_what_changed_is_compiled_again() {
         &["out.kpk:", "/in\\ c/in\\ ner.h", "/b.cu", "/c.ptx"],
     );
 
-    // A newer time is no change. Not even a version is asked for.
+    // A newer time is no change. These compilers are scripts, so each is asked what is behind it.
     project.write("in c/in ner.h", "#define VALUE 1");
-    assert_eq!((pack(), project.calls()), (first.clone(), vec![]));
+    assert_eq!(pack(), first);
+    assert_eq!(project.calls(), ["--version", "--version"]);
 
     project.write("in c/in ner.h", "#define VALUE 2");
     assert_ne!(pack(), first);
@@ -77,17 +78,48 @@ fn flags_and_the_compiler_are_part_of_the_key() {
     pack(&project, "-DVALUE=1");
     let older = format!("exec '{}/bin/nvcc' \"$@\"", fetch("cuda12").display());
     pack(project.script("tool kit/bin/nvcc", &older), "-DVALUE=1");
+
+    for value in [5, 6] {
+        pack(
+            project.write("more", format!("-DVALUE={value}")),
+            "-Xcompiler=@more",
+        );
+    }
+    let path = format!("{}:/usr/bin:/bin", project.path("bin").display());
+    let project = project.env("PATH", path);
+    for value in [7, 80] {
+        let host = format!("exec /usr/bin/gcc -DVALUE={value} \"$@\"");
+        pack(project.script("bin/gcc", &host), "-O3");
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_script_is_asked_which_toolkit_it_starts() {
+    let project = Project::with_cuda13();
+    let script = "exec \"$(cat \"$HOME/toolkit\")/bin/nvcc\" \"$@\"";
+    project
+        .script("tool kit/bin/nvcc", script)
+        .write("k.cu", KERNEL);
+    for (toolkit, major) in [(fetch("cuda12"), 12), (cuda13(), 13)] {
+        project.write("toolkit", toolkit.to_str().unwrap());
+        project.pack(0, &["k.cu", "--arch=8.0", "--", "-DVALUE=1"]);
+        let image = &project.output().images("k").unwrap()[0];
+        assert_eq!(image.version().unwrap().major(), major);
+    }
 }
 
 #[test]
 #[ignore = "needs nvcc"]
 fn a_header_that_is_saved_during_the_run_is_compiled_again() {
-    let project = Project::with_cuda13().env("KERNPACK_LAUNCHER", "./edit");
+    let project = Project::with_cuda13().env("KERNPACK_LAUNCHER", "./edit;new.h");
     project
+        // The new header keeps the time at which it was written, before the run.
         .script(
             "edit",
-            "\"$@\" && [ -e edited ] || echo '#define VALUE 2' | tee edited >v.h",
+            "new=$1; shift; \"$@\" && [ ! -e $new ] || mv $new v.h",
         )
+        .write("new.h", "#define VALUE 2")
         .write("v.h", "#define VALUE 1")
         .write("k.cu", format!("#include \"v.h\"\n{KERNEL}"));
     let [first, second] = [(); 2].map(|()| {

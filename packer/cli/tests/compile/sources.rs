@@ -72,7 +72,8 @@ fn ptx_is_kept_and_its_cubins_inherit_its_metadata() {
 
     // In a pack too, where only what is missing is compiled.
     project.pack(0, &["out.kpk", "--arch=8.0 9.0"]);
-    assert_eq!(project.calls().len(), 1);
+    let calls = project.calls();
+    assert_eq!(calls.iter().filter(|it| *it != "--version").count(), 1);
     assert_eq!(
         project.images("saxpy"),
         "sm_80 cubin, sm_90 cubin, compute_75 PTX"
@@ -169,4 +170,65 @@ fn arch_warns_where_there_is_nothing_to_compile() {
     project.copy("images/saxpy.sm_80.cubin", "saxpy.cubin");
     let warnings = project.pack(0, &["saxpy.cubin", "--arch=9.0"]);
     assert_has(&warnings, &["`saxpy`", "sm_90", "--gpus"]);
+}
+
+#[test]
+fn flags_that_would_spoil_the_code_are_refused_wherever_they_stand() {
+    let project = Project::new();
+    project.write("k.cu", KERNEL).write("more", "--keep");
+    assert_has(&project.pack(2, &["k.cu", "--", "--keep"]), &["overwrite"]);
+    assert_has(
+        &project.pack(2, &["k.cu", "--", "-optf", "more"]),
+        &["more", "--keep"],
+    );
+    let project = project.env("NVCC_APPEND_FLAGS", "-O3 -arch=sm_90");
+    assert_has(
+        &project.pack(2, &["k.cu"]),
+        &["NVCC_APPEND_FLAGS", "-arch=sm_90"],
+    );
+}
+
+#[test]
+fn what_is_asked_for_and_not_done_is_said() {
+    let project = Project::new();
+    project.write("src/k.cu", KERNEL).write("src/saxpy.cu", "");
+    assert_has(&project.pack(2, &["src"]), &["src/k.cu", "not compiled"]);
+    project.copy("images/saxpy.sm_80.cubin", "src/saxpy.cubin");
+    assert_has(&project.pack(0, &["src"]), &["to pack src/k.cu, name"]);
+    assert_has(
+        &project.pack(0, &["src/saxpy.cubin", "--arch=8.0+PTX"]),
+        &["compute_80"],
+    );
+    assert_has(
+        &project.pack(0, &["src/saxpy.cubin", "--", "-Xptxas=-O1"]),
+        &["not used"],
+    );
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn no_output_replaces_a_source_a_header_or_the_manifest() {
+    let project = Project::with_cuda13();
+    let source = format!("#include \"v.h\"\n{KERNEL}");
+    let files = [
+        ("k.cu", &*source),
+        ("v.h", "#define VALUE 1"),
+        ("kernpack.toml", "inputs = 'k.cu'\narch = 8.0"),
+    ];
+    for (name, text) in files {
+        project.write(name, text);
+    }
+    for (name, text) in files {
+        assert_has(
+            &project.run(2, &["pack", "-o", name]),
+            &[name, "would replace"],
+        );
+        assert_has(
+            &project.pack(2, &["--depfile", name]),
+            &[name, "would replace"],
+        );
+        assert_eq!(fs::read_to_string(project.path(name)).unwrap(), text);
+    }
+    project.pack(2, &["--depfile=out.kpk"]);
+    assert_eq!(project.images("k"), "sm_80 cubin");
 }
