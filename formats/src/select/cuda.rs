@@ -1,5 +1,7 @@
 //! The rules for cubins and PTX.
 
+use std::cmp::Reverse;
+
 use super::{Chooser, Cuda, Platform, Policy, Rank, Reason, Selectable, Tier};
 use crate::gpus::DriverVersion;
 use crate::gpus::nvidia::is_tegra;
@@ -87,14 +89,14 @@ pub(super) fn check_driver(
 /// its own GPU.
 pub(super) fn drivers_pick(
     images: &[impl Selectable],
-    fitting: &[(usize, Rank)],
+    fitting: &[(Reverse<Rank>, usize)],
     cuda: &Cuda,
 ) -> Option<usize> {
-    let &(best, top) = fitting.first()?;
+    let &(Reverse(top), best) = fitting.first()?;
     let equals = fitting
         .iter()
-        .filter(|(_, rank)| (rank.tier, rank.sm) == (top.tier, top.sm))
-        .map(|&(index, _)| index);
+        .filter(|(Reverse(rank), _)| (rank.tier, rank.sm) == (top.tier, top.sm))
+        .map(|&(_, index)| index);
     if images[best].info().kind == ImageKind::PTX && top.sm == Some((cuda.gpu, Suffix::Plain)) {
         equals.max()
     } else {

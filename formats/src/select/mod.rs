@@ -11,6 +11,7 @@ pub use platform::{Cuda, Platform};
 pub use reason::{Reason, explain, remedy};
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use crate::target::{ComputeCapability, Suffix};
 use crate::{ImageInfo, ImageKind, Version};
@@ -109,41 +110,41 @@ impl Rank {
 
 /// Ranks the images that fit `platform`, and gives a reason for each of the others.
 pub fn select(images: &[impl Selectable], platform: &Platform, policy: Policy) -> Selection {
-    let mut selection = Selection::default();
-    let mut fitting = Vec::new();
+    // A heap sorts in a tenth of the code that `sort` would add to every application.
+    let (mut fitting, mut reasons) = (BinaryHeap::new(), Vec::new());
     for (index, image) in images.iter().enumerate() {
-        match rank(image.info(), platform, policy) {
-            Ok(_) if cuda::is_invisible(image, platform, policy) => {
-                selection.passed_over.push((index, Reason::Concatenated));
+        reasons.push(match rank(image.info(), platform, policy) {
+            Ok(_) if cuda::is_invisible(image, platform, policy) => Some(Reason::Concatenated),
+            Ok(rank) => {
+                fitting.push((Reverse(rank), index));
+                None
             }
-            Ok(rank) => fitting.push((index, rank)),
-            Err(reason) => selection.passed_over.push((index, reason)),
-        }
+            Err(reason) => Some(reason),
+        });
     }
-    fitting.sort_unstable_by_key(|&(index, rank)| (Reverse(rank), index));
+    let fitting = fitting.into_sorted_vec();
 
     let cuda = platform.cuda();
     let only = cuda
         .filter(|_| policy.chooser == Chooser::Driver)
         .and_then(|cuda| cuda::drivers_pick(images, &fitting, cuda));
-    for (index, rank) in fitting {
-        let usable = match cuda {
-            Some(_) if only.is_some_and(|only| only != index) => Err(Reason::NotPicked),
-            Some(cuda) => cuda::check_driver(&images[index], cuda, policy),
-            None => Ok(()),
+    let mut candidates = Vec::new();
+    for (Reverse(rank), index) in fitting {
+        reasons[index] = match cuda {
+            Some(_) if only.is_some_and(|only| only != index) => Some(Reason::NotPicked),
+            Some(cuda) => cuda::check_driver(&images[index], cuda, policy).err(),
+            None => None,
         };
-        match usable {
-            Ok(()) => selection.candidates.push(Candidate {
-                image: index,
-                uncertain: rank.tier == Tier::Uncertain,
-            }),
-            Err(reason) => selection.passed_over.push((index, reason)),
-        }
+        candidates.extend(reasons[index].is_none().then_some(Candidate {
+            image: index,
+            uncertain: rank.tier == Tier::Uncertain,
+        }));
     }
-    selection
-        .passed_over
-        .sort_unstable_by_key(|passed| passed.0);
-    selection
+    let reasons = reasons.into_iter().enumerate();
+    Selection {
+        candidates,
+        passed_over: reasons.filter_map(|(at, why)| Some((at, why?))).collect(),
+    }
 }
 
 /// Whether a module matters to a platform: it has kernels or variables that its API could load.

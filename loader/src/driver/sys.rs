@@ -1,6 +1,7 @@
 //! The driver's entry points and constants, as `cuda.h` declares them.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::mem;
 
 use libloading::Library;
 
@@ -30,6 +31,20 @@ pub(super) const ATTRIBUTE_CAPABILITY_MINOR: c_int = 76;
 pub(super) const JIT_ERROR_LOG_BUFFER: c_int = 5;
 pub(super) const JIT_ERROR_LOG_BUFFER_SIZE: c_int = 6;
 
+/// An entry point of any type.
+type Address = unsafe extern "system" fn();
+
+/// The first of some symbols that the library has, or else the name of the first.
+fn look_up(library: &Library, symbols: &[&'static str]) -> Result<Address, &'static str> {
+    // SAFETY: each is a function, which is not called as this type.
+    let get = |&symbol| unsafe { library.get::<Address>(symbol) }.ok();
+    symbols
+        .iter()
+        .find_map(get)
+        .map(|found| *found)
+        .ok_or(symbols[0])
+}
+
 /// Declares a table of entry points, each with its symbols from the preferred one to the oldest.
 macro_rules! entry_points {
     ($(#[$doc:meta])* $table:ident { $($field:ident = [$($symbol:literal),+] ($($argument:ty),*);)+ }) => {
@@ -44,10 +59,9 @@ macro_rules! entry_points {
             /// The table must not outlive `library`.
             pub(super) fn find(library: &Library) -> Result<Self, &'static str> {
                 Ok(Self {$($field: {
-                    let symbols = [$($symbol),+];
+                    let found = look_up(library, &[$($symbol),+])?;
                     // SAFETY: the field's type is the one that `cuda.h` gives each of these symbols.
-                    let found = symbols.iter().find_map(|&symbol| unsafe { library.get(symbol) }.ok());
-                    *found.ok_or(symbols[0])?
+                    unsafe { mem::transmute::<Address, unsafe extern "system" fn($($argument),*) -> Code>(found) }
                 },)+})
             }
         }
