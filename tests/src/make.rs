@@ -101,8 +101,9 @@ pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in members {
         let mode = if name.ends_with(".so") { 0o755 } else { 0o644 };
+        let options = SimpleFileOptions::default().system(zip::System::Unix);
         writer
-            .start_file(name, SimpleFileOptions::default().unix_permissions(mode))
+            .start_file(name, options.unix_permissions(mode))
             .unwrap();
         writer.write_all(bytes).unwrap();
     }

@@ -18,6 +18,10 @@ pub(crate) enum Status {
     /// Bad usage, or unreadable input.
     Failed,
     /// The status of the program that the command ran.
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only `link` runs one")
+    )]
     Passed(u8),
 }
 

@@ -100,8 +100,10 @@ impl Packer {
     /// Writes the pack. After a failure, a file that was at `path` is as it was.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<Summary> {
         let path = path.as_ref();
-        let output = Output::create(path)?;
+        // This fails before any long work. On Windows a draft has a name, and could pass for an input.
+        drop(Output::create(path)?);
         let (modules, warnings, dependencies) = self.gather(Some(path))?;
+        let output = Output::create(path)?;
         let size = encode_to(&modules, self.level, self.progress.as_ref(), &output, path)?;
         // This closes the inputs. Windows would not replace one that is still mapped.
         let mut summary = Summary::new(modules, size, warnings);
