@@ -10,6 +10,19 @@ use crate::{Error, ImageKind, Pack, Result, Target, Version};
 /// One compiled form of a module, for one target. It keeps its pack open.
 ///
 /// Two are equal if the packs say the same of them: the same bytes, kind, target and metadata.
+///
+/// ```
+/// use kernpack::{ImageKind, Pack, Platform};
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/packs/default.kpk");
+///
+/// let selection = Pack::open(path)?.select("saxpy", &Platform::named("A100", None)?)?;
+/// let image = selection.best()?;
+/// assert_eq!(image.kind(), ImageKind::CUBIN);
+/// assert_eq!(image.target().to_string(), "sm_80");
+/// assert_eq!(image.metadata("format"), Some("1"));
+/// assert!(image.to_bytes()?.starts_with(b"\x7fELF"));
+/// # Ok::<(), kernpack::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Image {
     pack: Pack,

@@ -5,14 +5,19 @@
 //! has the driver compile PTX, tries the next image if the driver refuses one, and says why each
 //! was passed over if none is left.
 //!
-//! ```no_run
-//! # fn main() -> kernpack::Result<()> {
-//! let pack = kernpack::Pack::open("kernels.kpk")?; // or Pack::from_bytes(include_bytes!(…))
-//! let device = kernpack::Device::open(0)?;
-//! let module = pack.load("saxpy", &device)?;
-//! println!("{}", module.origin()); // "sm_90 cubin"
-//! let function = module.kernel("saxpy")?; // `as_raw` gives the CUfunction for cuLaunchKernel
-//! # Ok(()) }
+//! ```
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/packs/default.kpk");
+//! let pack = kernpack::Pack::open(path)?; // or Pack::from_bytes(include_bytes!("kernels.kpk"))
+//! match kernpack::Device::open(0) {
+//!     Ok(device) => {
+//!         let module = pack.load("saxpy", &device)?;
+//!         println!("{}", module.origin()); // "sm_90 cubin"
+//!         let kernel = module.kernel("saxpy")?; // `as_raw` gives the CUfunction for cuLaunchKernel
+//!     }
+//!     Err(error) if error.is_no_gpu() => println!("using the CPU: {error}"),
+//!     Err(error) => return Err(error),
+//! }
+//! # Ok::<(), kernpack::Error>(())
 //! ```
 //!
 //! The crate ends at modules and kernel handles. Memory, streams and launches belong to cudarc and

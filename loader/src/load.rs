@@ -114,15 +114,17 @@ impl Pack {
     /// PTX comes with a NUL at its end, and its [options](Image::jit_options) are the caller's to
     /// apply. An ELF image's extents have been checked.
     ///
-    /// ```no_run
+    /// ```
     /// use kernpack::{Pack, Platform, Rejection};
     /// # fn hip_module_load_data(_: &[u8]) -> Result<usize, String> { Ok(0) }
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/packs/default.kpk");
     ///
-    /// let pack = Pack::open("kernels.kpk")?;
+    /// let pack = Pack::open(path)?;
     /// let platform = Platform::named("gfx942:sramecc+:xnack-", None)?;
     /// let (module, origin) = pack.load_with("saxpy", &platform, |_image, bytes| {
     ///     hip_module_load_data(bytes).map_err(Rejection::refused)
     /// })?;
+    /// assert_eq!(origin.to_string(), "gfx942 code object");
     /// # Ok::<(), kernpack::Error>(())
     /// ```
     ///

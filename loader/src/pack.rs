@@ -18,6 +18,16 @@ const NAMES_SHOWN: usize = 8;
 /// An open pack. Opening reads only its index; images are decoded when they are asked for.
 ///
 /// Clones are cheap, and share the bytes and what has been decoded.
+///
+/// ```
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/packs/default.kpk");
+/// let pack = kernpack::Pack::open(path)?;
+/// assert!(pack.modules().eq(["saxpy"]));
+/// for image in pack.images("saxpy")? {
+///     println!("{image}: {} bytes", image.size()); // "sm_80 cubin: 3240 bytes"
+/// }
+/// # Ok::<(), kernpack::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Pack(pub(crate) Arc<Shared>);
 
@@ -52,6 +62,19 @@ impl Pack {
     ///
     /// # Errors
     /// [`ErrorKind::WrongDigest`] for any other file, before any of it is parsed.
+    ///
+    /// # Examples
+    /// ```
+    /// use kernpack::{ErrorKind, Pack};
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/packs/default.kpk");
+    ///
+    /// let digest = "e5fe996ef15cb890030ed9e360e019a3805485918e9beb8a901e7610168fad18";
+    /// assert_eq!(Pack::open_pinned(path, digest)?.digest(), digest);
+    ///
+    /// let other = Pack::open_pinned(path, &"0".repeat(64));
+    /// assert_eq!(other.unwrap_err().kind(), ErrorKind::WrongDigest);
+    /// # Ok::<(), kernpack::Error>(())
+    /// ```
     pub fn open_pinned(path: impl AsRef<Path>, digest: &str) -> Result<Self> {
         let (path, digest) = (path.as_ref(), digest.trim());
         if digest.len() != 64 || !digest.bytes().all(|byte| byte.is_ascii_hexdigit()) {

@@ -9,6 +9,16 @@ use kernpack_formats::select::{self, Policy};
 use crate::{ComputeCapability, Error, ErrorKind, Result, Version};
 
 /// Whether the driver may compile PTX.
+///
+/// ```
+/// use kernpack::{Jit, Pack, Platform};
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/packs/default.kpk");
+///
+/// let platform = Platform::named("H100", None)?.with_jit(Jit::Force);
+/// let selection = Pack::open(path)?.select("saxpy", &platform)?;
+/// assert_eq!(selection.best()?.to_string(), "compute_90 PTX");
+/// # Ok::<(), kernpack::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Jit {

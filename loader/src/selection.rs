@@ -7,6 +7,19 @@ use kernpack_formats::select::{self, Reason};
 use crate::{Error, ErrorKind, Image, Pack, Platform, Result};
 
 /// A module's images, sorted into those to try on a platform and the others.
+///
+/// ```
+/// use kernpack::{Pack, Platform};
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/packs/default.kpk");
+///
+/// // This driver is too old for cubins of CUDA 13, so PTX is the best that is left.
+/// let selection = Pack::open(path)?.select("saxpy", &Platform::named("RTX 4090", Some("550"))?)?;
+/// assert_eq!(selection.best()?.to_string(), "compute_75 PTX");
+/// for passed in selection.passed_over() {
+///     println!("{passed}"); // "sm_90 cubin runs on sm_90 only"
+/// }
+/// # Ok::<(), kernpack::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Selection {
     module: String,

@@ -1,7 +1,7 @@
 //! How a pack keeps the bytes of its images, as "Block table" in `docs/format.md` specifies it.
 //!
-//! An image has a [form](form::Form), which takes it apart. Each part is a list of extents of
-//! [blocks](block), and a block may need one earlier block, its reference, to be decoded.
+//! An image has a form, which takes it apart. Each part is a list of extents of
+//! blocks, and a block may need one earlier block, its reference, to be decoded.
 
 mod block;
 mod cache;

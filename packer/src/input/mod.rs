@@ -1,7 +1,7 @@
 //! The one reader: any file or folder in, libraries of modules of images out.
 //!
-//! [`walk`] goes through folders and archives, [`file`] tells what each file in them is, [`scan`]
-//! finds the containers in a host file, and [`describe`] lists a container's images.
+//! `walk` goes through folders and archives, `file` tells what each file in them is, `scan`
+//! finds the containers in a host file, and `describe` lists a container's images.
 
 pub(crate) mod archive;
 mod blob;

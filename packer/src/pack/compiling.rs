@@ -15,6 +15,16 @@ use crate::{Packer, Result, output};
 impl Packer {
     /// A packer with the inputs and settings of a `kernpack.toml`. Inputs that are added to it get
     /// the manifest's common flags and metadata too.
+    ///
+    /// ```
+    /// # let images = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/images");
+    /// # let folder = tempfile::tempdir()?;
+    /// # let manifest = folder.path().join("kernpack.toml");
+    /// std::fs::write(&manifest, format!("inputs = '{images}/saxpy.*'\ngpus = 'A100'"))?;
+    /// let (_, summary) = kernpack_packer::Packer::from_manifest(manifest)?.to_bytes()?;
+    /// assert!(summary.modules().eq(["saxpy"]));
+    /// # Ok::<(), kernpack_packer::Error>(())
+    /// ```
     pub fn from_manifest(path: impl AsRef<Path>) -> Result<Self> {
         Manifest::read(path.as_ref())?.packer(|input| input)
     }

@@ -15,6 +15,19 @@ use crate::{Error, Result, output};
 /// Its type is told from its bytes. Its modules are named after their files without the target, so
 /// that `saxpy.sm_80.cubin` and `saxpy.compute_75.ptx` are both `saxpy`. A `.cu` file is compiled
 /// first; see [`Packer::arch`](crate::Packer::arch).
+///
+/// ```
+/// use kernpack_packer::{Input, Packer};
+///
+/// let ptx = ".version 7.0\n.target sm_80\n.address_size 64\n.entry idle() { ret; }\n";
+/// let input = Input::bytes("k.ptx", ptx).module("idle").metadata("warps", "4");
+/// let (bytes, summary) = Packer::new().input(input).to_bytes()?;
+/// assert_eq!(summary.image_count(), 1);
+///
+/// let images = kernpack::Pack::from_bytes(bytes)?.images("idle")?;
+/// assert_eq!(images[0].metadata("warps"), Some("4"));
+/// # Ok::<(), kernpack_packer::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Input {
