@@ -131,11 +131,8 @@ fn the_bundler_reads_our_bundles() {
         .iter()
         .map(|(info, image)| (info, &image[..]))
         .collect();
-    let plain = offload::write_bundle(&borrowed).unwrap();
-    let compressed = offload::compress_bundle(&plain, 3).unwrap();
-    for bundle in [plain, compressed] {
-        assert!(unbundle(&bundle) == by_target(&images));
-    }
+    let bundle = offload::write_bundle(&borrowed).unwrap();
+    assert!(unbundle(&bundle) == by_target(&images));
 }
 
 #[test]

@@ -247,7 +247,7 @@ fn a_small_pack_cannot_declare_what_fills_the_memory() {
 }
 
 #[test]
-fn an_index_that_would_shrink_past_the_limit_is_stored_whole() {
+fn a_pack_that_would_be_too_short_for_its_index_is_padded() {
     let sandbox = Sandbox::default();
     let value = "x".repeat(5 << 20);
     sandbox.write("k.cubin", fixture("saxpy.sm_80.cubin"));
@@ -260,6 +260,7 @@ fn an_index_that_would_shrink_past_the_limit_is_stored_whole() {
     assert!(listed.json("/images/0/metadata/long") == value);
     let pack = sandbox.read("kernels.kpk");
     let header = kernpack_formats::pack::Header::parse(&pack).unwrap();
+    assert!(pack.len() < 132_000, "{}", pack.len());
     let index = zstd::decode_all(&pack[header.index_offset as usize..]).unwrap();
     assert_eq!(index.len() as u64, header.index_len);
 }

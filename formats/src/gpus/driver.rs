@@ -59,7 +59,7 @@ impl DriverVersion {
         Self(cuda)
     }
 
-    /// Reads `12.4`, `550`, `r550` or `550.54.14`.
+    /// Reads `12.4`, `550`, `r550` or `550.54.14`. `55` is a slip, not a CUDA version.
     pub fn parse(text: &str) -> Result<Self> {
         let word = text.trim().to_ascii_lowercase();
         let digits = word
@@ -70,8 +70,8 @@ impl DriverVersion {
         let parts: Option<Vec<u16>> = digits.split('.').map(number).collect();
         let driver = match parts.as_deref() {
             Some(&[branch @ 100..1000, ..]) => Self::of_branch(branch),
-            Some(&[major @ 3..100]) => Some(Self(Version::new(major, 0))),
-            Some(&[major @ 3..100, minor, ..]) => Some(Self(Version::new(major, minor))),
+            Some(&[major @ 3..30]) => Some(Self(Version::new(major, 0))),
+            Some(&[major @ 3..30, minor, ..]) => Some(Self(Version::new(major, minor))),
             _ => (word == "newest").then_some(Self::NEWEST),
         };
         driver.ok_or_else(|| {
@@ -181,7 +181,7 @@ mod tests {
         ] {
             assert_eq!(parse(text).to_string(), "550 (CUDA 12.4)", "{text}");
         }
-        for text in ["", "r", "12.x", "1", "100", "12040", "-550"] {
+        for text in ["", "55", "r", "12.x", "1", "100", "12040", "-550"] {
             assert!(DriverVersion::parse(text).is_err(), "{text}");
         }
     }

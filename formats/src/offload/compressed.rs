@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use flate2::bufread::ZlibDecoder;
 use md5::{Digest, Md5};
-use zstd::zstd_safe::{self, CParameter};
+use zstd::zstd_safe;
 
 use crate::bytes::{Cursor, slice};
 use crate::decompress::read_declared;
@@ -15,8 +15,6 @@ pub(super) const MAGIC: &[u8] = b"CCOB";
 const METHOD_ZLIB: u16 = 0;
 const METHOD_ZSTD: u16 = 1;
 
-/// Magic, version, method and hash.
-const HEADER_LEN_WITHOUT_SIZES: usize = 16;
 /// Clang makes zstd's window as large as the bundle, far past what a decoder allows by default.
 const MAX_WINDOW_LOG: u32 = if usize::BITS == 64 { 31 } else { 30 };
 
@@ -101,35 +99,6 @@ pub(super) fn read(data: &[u8]) -> Result<Vec<u8>> {
 
 pub(super) fn is_zlib(data: &[u8]) -> bool {
     Header::parse(data).is_ok_and(|header| header.method == METHOD_ZLIB)
-}
-
-/// Compresses a bundle at this zstd level, in the oldest version that has a total size and can
-/// hold it: 2, or 3 from 4 GiB.
-pub fn write(bundle: &[u8], level: i32) -> Result<Vec<u8>> {
-    // Images resemble each other from afar, so the window spans them all. zstd shrinks it to fit.
-    let mut compressor = zstd::bulk::Compressor::new(level)?;
-    compressor.set_parameter(CParameter::EnableLongDistanceMatching(true))?;
-    compressor.set_parameter(CParameter::WindowLog(MAX_WINDOW_LOG))?;
-    let stream = compressor.compress(bundle)?;
-
-    let sizes = |width: usize| {
-        [
-            HEADER_LEN_WITHOUT_SIZES + 2 * width + stream.len(),
-            bundle.len(),
-        ]
-    };
-    let fits_32_bits = sizes(4).iter().all(|&size| u32::try_from(size).is_ok());
-    let (version, width) = if fits_32_bits { (2u16, 4) } else { (3, 8) };
-
-    let mut out = MAGIC.to_vec();
-    out.extend(version.to_le_bytes());
-    out.extend(METHOD_ZSTD.to_le_bytes());
-    for size in sizes(width) {
-        out.extend(&(size as u64).to_le_bytes()[..width]);
-    }
-    out.extend(hash(bundle));
-    out.extend(stream);
-    Ok(out)
 }
 
 /// The first half of the MD5.

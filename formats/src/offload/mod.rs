@@ -15,7 +15,6 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use bundle::write as write_bundle;
-pub use compressed::write as compress_bundle;
 
 use crate::bytes::{slice, until_nul};
 use crate::elf::{self, EM_AMDGPU, EM_CUDA};

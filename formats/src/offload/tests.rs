@@ -203,13 +203,6 @@ fn bundle_ids_name_their_target() {
 fn a_written_bundle_is_clangs_byte_for_byte() {
     let bundle = write(&saxpy_objects()).unwrap();
     assert!(bundle == fixture("vendors/saxpy.hipfb"));
-
-    let (ours, clangs) = (
-        compress_bundle(&bundle, 3).unwrap(),
-        fixture("vendors/saxpy.ccob2.hipfb"),
-    );
-    assert_eq!((&ours[..8], &ours[12..24]), (&clangs[..8], &clangs[12..24]));
-    assert!(read(containers(&ours)).unwrap() == saxpy_objects());
 }
 
 #[test]

@@ -78,21 +78,27 @@ impl Header {
         magic == Ok(zstd::MAGIC)
     }
 
-    /// Refuses an index that is too long, by itself or for its pack. Reading one takes up to some
-    /// forty times its length in memory, so a small file must not be able to declare a long one.
+    /// The least length of a pack with such an index. Reading one takes up to some forty times its
+    /// length in memory, so a small file must not be able to declare a long one.
+    pub(super) fn least_total_len(&self) -> u64 {
+        const ALLOWANCE: u64 = 4 << 20;
+        const PER_BYTE: u64 = 8;
+        self.index_len.saturating_sub(ALLOWANCE).div_ceil(PER_BYTE)
+    }
+
+    /// Refuses an index that is too long, by itself or for its pack.
     pub(super) fn check_index_len(&self) -> Result<()> {
         /// A million images with long names fit.
         const MAX_LEN: u64 = 256 << 20;
-        const ALLOWANCE: u64 = 4 << 20;
-        const PER_BYTE: u64 = 8;
-        let limit = (ALLOWANCE + PER_BYTE * self.total_len.min(MAX_LEN)).min(MAX_LEN);
-        if self.index_len > limit {
-            return Err(Error::limit(format!(
-                "an index of {} bytes is past the limit of {limit} for this pack",
-                self.index_len
-            )));
-        }
-        Ok(())
+        let limit = match self.index_len {
+            len if len > MAX_LEN => "of 256 MiB",
+            _ if self.total_len < self.least_total_len() => "for this pack",
+            _ => return Ok(()),
+        };
+        Err(Error::limit(format!(
+            "an index of {} bytes is past the limit {limit}",
+            self.index_len
+        )))
     }
 
     /// The bytes that [`parse`](Self::parse) reads.

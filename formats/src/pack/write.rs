@@ -4,7 +4,7 @@ use std::io::{Seek, SeekFrom, Write};
 
 use super::read::read_index;
 use super::{Catalog, Header, index};
-use crate::codec::zstd::uncompressed;
+use crate::codec::zstd::pad;
 use crate::store::{self, Level, Source};
 use crate::{Digest, Error, Result};
 
@@ -27,9 +27,11 @@ pub fn write(
         index_digest: Digest::of(stored),
     };
     let mut stored = zstd::bulk::compress(&index, if level >= Level::Default { 19 } else { 3 })?;
-    if header_for(&stored).check_index_len().is_err() {
-        stored = uncompressed(&index);
-    }
+    let unpadded = header_for(&stored);
+    let lacking = unpadded
+        .least_total_len()
+        .saturating_sub(unpadded.total_len);
+    pad(&mut stored, lacking as usize);
     let header = header_for(&stored);
     if read_index(&header, &stored)?.0 != *catalog {
         return Err(Error::damaged(

@@ -75,6 +75,7 @@ impl<T> Cache<T> {
     }
 
     /// The weight of what is kept.
+    #[cfg(test)]
     pub(super) fn weight(&self) -> usize {
         lock(&self.kept).weight
     }

@@ -287,7 +287,8 @@ impl Store {
     }
 
     /// The bytes that are kept for later images: at most [`CACHE_LIMIT`].
-    pub fn cached_len(&self) -> usize {
+    #[cfg(test)]
+    pub(super) fn cached_len(&self) -> usize {
         self.cache.weight()
     }
 

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use super::{MAGIC, MAX_FRAME_BLOCK_LEN};
 use crate::Result;
 
 /// The strongest level that pays on GPU code.
@@ -40,17 +39,14 @@ pub(crate) fn encode(runs: &[&[u8]], prefix: &[u8], level: i32) -> Result<Vec<u8
     Ok(encoder.finish()?)
 }
 
-/// A frame of raw blocks, which is no shorter than `bytes`.
-pub(crate) fn uncompressed(bytes: &[u8]) -> Vec<u8> {
-    /// No flags, and a window of one block.
-    const DESCRIPTORS: [u8; 2] = [0, (MAX_FRAME_BLOCK_LEN.ilog2() as u8 - 10) << 3];
-    const LAST_AND_EMPTY: [u8; 3] = [1, 0, 0];
-
-    let mut frame = [&MAGIC[..], &DESCRIPTORS].concat();
-    for block in bytes.chunks(MAX_FRAME_BLOCK_LEN) {
-        frame.extend(&(block.len() << 3).to_le_bytes()[..3]);
-        frame.extend(block);
+/// Lengthens a frame by at least `len` bytes, with blocks that hold nothing.
+pub(crate) fn pad(frame: &mut Vec<u8>, len: usize) {
+    const EMPTY_RAW_BLOCK: [u8; 3] = [0; 3];
+    if let Some((blocks, _)) = super::blocks_of(frame) {
+        let start = frame.len() - blocks.len();
+        frame.splice(
+            start..start,
+            EMPTY_RAW_BLOCK.repeat(len.div_ceil(EMPTY_RAW_BLOCK.len())),
+        );
     }
-    frame.extend(LAST_AND_EMPTY);
-    frame
 }

@@ -13,7 +13,7 @@ mod sequences;
 mod tests;
 
 #[cfg(feature = "encode")]
-pub(crate) use encode::{STRONG, encode, uncompressed};
+pub(crate) use encode::{STRONG, encode, pad};
 
 use self::bits::number;
 use self::literals::Literals;
@@ -74,7 +74,8 @@ fn damaged() -> Error {
     Error::damaged("it is not a zstd frame of the declared length")
 }
 
-fn each_block(mut frame: &[u8], visit: &mut dyn FnMut(Block<'_>) -> Option<()>) -> Option<()> {
+/// What follows a frame's header, and whether that ends in a checksum.
+fn blocks_of(mut frame: &[u8]) -> Option<(&[u8], bool)> {
     const DICTIONARY_OR_RESERVED: u8 = 0b1011;
     const CHECKSUM: u8 = 1 << 2;
     const SINGLE_SEGMENT: u8 = 1 << 5;
@@ -92,6 +93,11 @@ fn each_block(mut frame: &[u8], visit: &mut dyn FnMut(Block<'_>) -> Option<()>) 
             size_len + 1
         },
     )?;
+    Some((frame, flags & CHECKSUM != 0))
+}
+
+fn each_block(frame: &[u8], visit: &mut dyn FnMut(Block<'_>) -> Option<()>) -> Option<()> {
+    let (mut frame, has_checksum) = blocks_of(frame)?;
     loop {
         let header = number(&mut frame, 3)?;
         let len = Some(header as usize >> 3).filter(|&len| len <= MAX_FRAME_BLOCK_LEN)?;
@@ -103,7 +109,7 @@ fn each_block(mut frame: &[u8], visit: &mut dyn FnMut(Block<'_>) -> Option<()>) 
         })?;
         if header & 1 != 0 {
             // A pack has hashes of its own.
-            return (frame.len() == if flags & CHECKSUM != 0 { 4 } else { 0 }).then_some(());
+            return (frame.len() == if has_checksum { 4 } else { 0 }).then_some(());
         }
     }
 }
