@@ -206,6 +206,9 @@ class Unchanged(Case):
             self.sh(f"kernpack link -- cc -shared -xc {source} -xnone managed.o {SHARED} -o out")
             self.assertIn("a second link could not read", self.said)
             self.assertIn(" answer", self.sh("nm -D out"))
+        self.sh("echo 'SECTIONS { .own : { BYTE(1) } } INSERT AFTER .text;' >t.ld")
+        self.sh(f"kernpack link -- cc -shared -Wl,-T,<(cat t.ld) managed.o {SHARED} -o out")
+        self.assertIn(".own", self.sh("size -A out"))
 
     def test_a_second_link_that_fails(self):
         script = '[[ $* == *--wrap* ]] && echo broken >out && exit 1; exec c++ "$@"'

@@ -86,7 +86,8 @@ pub fn link(command: &[OsString], options: &Options<'_>) -> Result<Linked> {
         return Ok(linked);
     }
     let name = printable(&line.output.to_string_lossy()).to_string();
-    let (ordinary, file) = (Blob::open(&line.output)?, fs::metadata(&line.output)?);
+    let opened = || Ok::<_, Error>((Blob::open(&line.output)?, fs::metadata(&line.output)?));
+    let (ordinary, file) = opened().inspect_err(|_| _ = fs::remove_file(&line.output))?;
     match repack(&line, &ordinary, options) {
         Ok(left) => linked
             .warnings

@@ -32,6 +32,7 @@ const TAKE_A_VALUE: &[&str] = &[
     "-dynamic-linker",
     "--dynamic-linker",
     "-Map",
+    "--Map",
     "-T",
     "-u",
     "-z",
@@ -133,6 +134,7 @@ impl Line {
             false,
             0,
         );
+        line.stream = (line.words.iter()).find_map(|word| stream_in(&word.text));
         line.interpret();
         line
     }
@@ -272,7 +274,7 @@ impl Line {
 
     fn add_file(&mut self, index: usize) {
         let file = path(&self.words[index].text);
-        if is_stream(file) {
+        if file == Path::new("-") {
             self.stream.get_or_insert(file.to_owned());
         }
         let name = file.file_name().unwrap_or_default().to_string_lossy();
@@ -291,14 +293,27 @@ fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-/// Whether a word names stdin or a pipe, as a file or as a response file.
-fn is_stream(word: &Path) -> bool {
-    let bytes = word.as_os_str().as_bytes();
-    let file = path(bytes.strip_prefix(b"@").unwrap_or(bytes));
-    ["-", "/dev/stdin", "/dev/fd/0"]
-        .iter()
-        .any(|name| file == Path::new(name))
-        || fs::metadata(file).is_ok_and(|it| it.file_type().is_fifo())
+/// Stdin or a pipe, if a word names one: as a file, a response file or an option's value.
+fn stream_in(word: &[u8]) -> Option<PathBuf> {
+    let value = word.splitn(2, |&byte| byte == b'=').nth(1);
+    let names = [
+        Some(word),
+        word.strip_prefix(b"@"),
+        word.strip_prefix(b"-T"),
+        value,
+    ];
+    let is_stream = |file: &&Path| {
+        ["/dev/stdin", "/dev/fd/0"].map(Path::new).contains(file)
+            || (!file.starts_with("/dev/stdout")
+                && !file.starts_with("/dev/stderr")
+                && fs::metadata(file).is_ok_and(|it| it.file_type().is_fifo()))
+    };
+    names
+        .into_iter()
+        .flatten()
+        .map(path)
+        .find(is_stream)
+        .map(Path::to_owned)
 }
 
 /// The static library that `-lNAME` stands for, unless a shared one comes first.
