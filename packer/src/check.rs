@@ -6,7 +6,7 @@ use kernpack_formats::gpus::{DriverVersion, Gpu, nvidia};
 use kernpack_formats::select::{Platform, Reason};
 use rayon::prelude::*;
 
-use crate::coverage::{Coverage, Floor, Verdict};
+use crate::coverage::{Cause, Coverage, Floor, Verdict};
 use crate::input::{Contents, Library};
 use crate::text::{self, printable, some_of};
 
@@ -49,7 +49,7 @@ pub struct Judged<'a> {
     pub library: &'a Library,
     /// The policy's GPUs of its vendors, or else all that are worth showing.
     pub gpus: Vec<Coverage<'a>>,
-    /// The lowest driver with which it is of use.
+    /// The lowest driver that serves all the policy's GPUs that get code; without those, any GPU.
     pub floor: Option<Floor>,
 }
 
@@ -101,8 +101,6 @@ pub fn check<'a>(contents: &'a Contents, policy: &Policy) -> Check<'a> {
 }
 
 fn judge<'a>(library: &'a Library, policy: &Policy) -> (Judged<'a>, Vec<Miss>) {
-    let survey = library.survey(None);
-    let floor = Floor::lowest(&survey);
     let mut complaints = Vec::new();
     if policy.gpus.is_some() || policy.driver.is_some() {
         complaints.extend(library.images().filter(|it| it.is_repaired).map(|image| {
@@ -112,20 +110,29 @@ fn judge<'a>(library: &'a Library, policy: &Policy) -> (Judged<'a>, Vec<Miss>) {
             (None, message)
         }));
     }
-    let gpus = if let Some(gpus) = &policy.gpus {
+    let (gpus, floor) = if let Some(gpus) = &policy.gpus {
         let rows = gpus.iter().map(|gpu| library.coverage(gpu, policy.driver));
         let rows: Vec<_> = rows.filter(Coverage::applies).collect();
         complaints.extend(rows.iter().filter_map(|row| shortfall(row, policy, &[])));
-        rows
-    } else if let Some(driver) = policy.driver {
-        let rows = library.survey(Some(driver));
-        complaints.extend(against_own_gpus(&survey, &rows, policy));
-        rows
+        let floors = gpus
+            .iter()
+            .filter_map(|gpu| library.coverage(gpu, None).floor());
+        (
+            rows,
+            floors.max_by_key(|it| (it.driver, it.cause != Cause::Gpu)),
+        )
     } else {
-        if policy.native {
-            complaints.extend(against_own_gpus(&survey, &survey, policy));
+        let usual = library.survey(None);
+        let rows = policy.driver.map(|driver| library.survey(Some(driver)));
+        if policy.driver.is_some() || policy.native {
+            complaints.extend(against_own_gpus(
+                &usual,
+                rows.as_ref().unwrap_or(&usual),
+                policy,
+            ));
         }
-        survey
+        let floor = Floor::lowest(&usual);
+        (rows.unwrap_or(usual), floor)
     };
     let misses = complaints.into_iter().map(|(gpu, message)| Miss {
         library: Some(library.name.clone()),

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use kernpack_formats::image;
+use kernpack_formats::{Digest, image};
 
 use crate::input::{Contents, Image, Module, map_in_order};
 use crate::machine::Subject;
@@ -15,11 +15,12 @@ use crate::{Error, Result, output};
 const MAX_PART_LEN: usize = 200;
 
 /// What [`extract`] did.
+#[derive(Default)]
 pub struct Extracted<'a> {
-    /// Each file, and the image in it.
-    pub files: Vec<(PathBuf, &'a Image)>,
-    /// The modules that have no image for a subject, with its name.
-    pub unserved: Vec<(&'a Module, String)>,
+    /// Each file, and the image in it with its module.
+    pub files: Vec<(PathBuf, &'a Module, &'a Image)>,
+    /// The modules that have no image for a subject.
+    pub unserved: Vec<(&'a Module, &'a Subject)>,
     /// The images that could not be decoded.
     pub problems: Vec<Error>,
 }
@@ -28,7 +29,7 @@ pub struct Extracted<'a> {
 pub fn extract<'a>(
     contents: &'a Contents,
     folder: &Path,
-    subjects: Option<&[Subject]>,
+    subjects: Option<&'a [Subject]>,
 ) -> Result<Extracted<'a>> {
     let (mut planned, mut unserved, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
     for library in &contents.libraries {
@@ -42,7 +43,7 @@ pub fn extract<'a>(
                         chosen.extend(inputs.map(std::ptr::from_ref));
                     }
                     Some(choice) => _ = chosen.insert(std::ptr::from_ref(choice.image)),
-                    None if verdict.counts => unserved.push((module, subject.name.clone())),
+                    None if verdict.counts => unserved.push((module, subject)),
                     None => {}
                 }
             }
@@ -50,26 +51,32 @@ pub fn extract<'a>(
         for module in &library.modules {
             for image in &module.images {
                 if subjects.is_none() || chosen.contains(&std::ptr::from_ref(image)) {
-                    planned.push((free_path(module, image, &mut taken), image));
+                    planned.push((free_path(module, image, &mut taken), module, image));
                 }
             }
         }
     }
 
+    for (relative, _, image) in &planned {
+        let path = folder.join(relative);
+        // The input itself counts as inside.
+        if output::is_inside(contents.name.as_ref(), &path)
+            && fs::read(&path).is_ok_and(|old| Digest::of(&old) != image.info.sha256)
+        {
+            return Err(output::replaces_input(&path));
+        }
+    }
     fs::create_dir_all(folder).map_err(|error| output::cannot_write(folder, error))?;
-    let write = |(relative, image): (PathBuf, &'a Image)| {
+    let write = |(relative, module, image): (PathBuf, &'a Module, &'a Image)| {
         let bytes = match image.read() {
             Ok(bytes) => bytes,
             Err(damage) => return Ok(Err(damage)),
         };
         let path = folder.join(&relative);
-        if output::is_same_file(contents.name.as_ref(), &path) && fs::read(&path)? != *bytes {
-            return Err(output::replaces_input(&path));
-        }
         make_folders(folder, &relative)
             .and_then(|()| output::replace(&path, |file| file.write_all(&bytes)))
             .map_err(|error| output::cannot_write(&path, error))?;
-        Ok(Ok((path, image)))
+        Ok(Ok((path, module, image)))
     };
     let results: Vec<_> = map_in_order(planned, write)
         .into_iter()

@@ -1,11 +1,20 @@
 //! Writing files so that a failure leaves the old one whole.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use crate::input::{self, Contents, Purpose};
 use crate::{Error, Result};
+
+/// How the name of a file or folder starts until it is finished.
+pub(crate) const DRAFT_PREFIX: &str = ".kernpack-draft-";
+
+/// Whether a file or folder is one that is being written, or that a killed process has left.
+pub(crate) fn is_draft(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes())
+}
 
 /// A file that appears under its name only when it is [finished](Self::finish).
 pub(crate) struct Output {
@@ -107,7 +116,7 @@ pub(crate) fn replace(
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let mut file = builder.prefix(".kernpack").tempfile_in(folder_of(path))?;
+    let mut file = builder.prefix(DRAFT_PREFIX).tempfile_in(folder_of(path))?;
     fill(file.as_file_mut())?;
     file.persist(path).map(drop).map_err(|failed| failed.error)
 }

@@ -274,3 +274,13 @@ fn shipped_ptx_that_the_driver_would_refuse_is_a_miss() {
         .exits(1)
         .prints("the driver refuses k/k.ptx as it is saved");
 }
+
+#[test]
+fn the_lowest_driver_is_that_of_the_named_gpus() {
+    let sandbox = Sandbox::default();
+    sandbox.ok("pack @saxpy.compute_20.ptx -o k.kpk");
+    sandbox.ok("check k.kpk").prints("lowest driver: 346");
+    sandbox
+        .ok("check k.kpk --gpus 'T4 H100'")
+        .prints("lowest driver: 520");
+}

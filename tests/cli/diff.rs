@@ -185,10 +185,11 @@ fn code_that_misses_one_gpu_is_told() {
         "more.so",
         &[both(), vec![make::ptx_of("sm_86", &["h"])]],
     );
-    let kernels = sandbox
-        .ok("diff old.so less.so --json")
-        .rows("/libraries/0/kernels", &["change", "name", "image"]);
-    assert_eq!(kernels, ["removed g compute_90 PTX"]);
+    let kernels = sandbox.ok("diff old.so less.so --json").rows(
+        "/libraries/0/kernels",
+        &["change", "name", "target", "kind"],
+    );
+    assert_eq!(kernels, ["removed g sm_90 ptx"]);
     sandbox
         .ok("diff old.so more.so --fail-on-loss")
         .prints("new code does not run on: sm_80,");

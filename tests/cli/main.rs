@@ -7,6 +7,7 @@ mod diff;
 mod export;
 mod extract;
 mod formats;
+mod json;
 mod machine;
 mod output;
 mod pack;

@@ -169,3 +169,30 @@ fn an_output_in_an_input_folder_replaces_no_input() {
         .prints("3 images");
     sandbox.run("pack in -o -").exits(2).says("must be a file");
 }
+
+#[test]
+fn extracting_into_the_input_folder_replaces_nothing() {
+    let sandbox = Sandbox::default();
+    sandbox.write("in/saxpy.o", fixture("containers/saxpy.o"));
+    sandbox.write("in/saxpy.sm_90a.cubin", fixture("saxpy.sm_90a.cubin"));
+    sandbox.write(
+        "in/saxpy.sm_90.cubin",
+        fixture("formats/cuda118_sm_90.cubin"),
+    );
+    sandbox
+        .run("extract in -o in --gpu H100")
+        .exits(2)
+        .says("would replace");
+    assert!(sandbox.read("in/saxpy.sm_90.cubin") == fixture("formats/cuda118_sm_90.cubin"));
+    assert_eq!(sandbox.files("in").len(), 3);
+}
+
+#[test]
+fn what_a_killed_command_left_is_no_input() {
+    let sandbox = Sandbox::default();
+    let cubin = fixture("saxpy.sm_80.cubin");
+    sandbox.write("in/.kernpack-draft-a1B2c3", &cubin[..999]);
+    sandbox.write("in/.kernpack-draft-d4E5f6/copy/old.cubin", &cubin);
+    sandbox.write("in/k.cubin", &cubin);
+    assert_eq!(sandbox.images("in"), ["k sm_80 cubin"]);
+}

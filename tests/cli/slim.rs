@@ -285,3 +285,54 @@ fn a_file_of_unknown_format_is_not_patched() {
         .says("stays as it is, in k.run");
     assert!(sandbox.read("out") == bytes);
 }
+
+#[test]
+fn a_level_alone_writes_a_pack_anew() {
+    let sandbox = Sandbox::default();
+    sandbox.ok("pack @tiles.sm_80.cubin -o none.kpk --level none");
+    sandbox.ok("pack @tiles.sm_80.cubin -o fast.kpk --level fast");
+    sandbox.ok("slim none.kpk -o slim.kpk --level fast");
+    assert!(sandbox.read("slim.kpk") == sandbox.read("fast.kpk"));
+}
+
+#[test]
+fn an_unpacked_wheel_gets_a_new_record_and_keeps_its_loose_images() {
+    let sandbox = Sandbox::default();
+    sandbox.write("in/k/k.so", fixture("containers/libsaxpy_rdc.so"));
+    sandbox.write("in/k.cubin", fixture("saxpy.sm_80.cubin"));
+    sandbox.write(
+        "in/k-1.dist-info/RECORD",
+        "k/k.so,sha256=old,1\nk.cubin,sha256=same,2\n",
+    );
+    sandbox.ok("slim in/k/.. -o out").lacks("no image");
+    let record = sandbox.text("out/k-1.dist-info/RECORD");
+    let end = format!(
+        ",{}\nk.cubin,sha256=same,2\n",
+        sandbox.read("out/k/k.so").len()
+    );
+    assert!(
+        record.ends_with(&end) && !record.contains("=old"),
+        "{record}"
+    );
+}
+
+#[test]
+#[cfg(unix)]
+fn a_linked_folder_counts_once_and_one_outside_is_not_slimmed_in_vain() {
+    use std::os::unix::fs::symlink;
+    let (sandbox, library) = (Sandbox::default(), fixture("containers/libsaxpy_rdc.so"));
+    sandbox.write("venv/lib64/k.so", &library);
+    symlink("lib64", sandbox.path("venv/lib")).unwrap();
+    let checked = sandbox.ok("check venv --json");
+    assert_eq!(checked.json("/size"), library.len());
+    assert_eq!(checked.rows("/libraries", &["library"]), ["lib64/k.so"]);
+    sandbox.ok("slim venv -o slim");
+    assert!(sandbox.read("slim/lib/k.so") != library);
+
+    sandbox.write("other/notes", "");
+    symlink(sandbox.path("venv/lib64"), sandbox.path("other/lib")).unwrap();
+    sandbox
+        .run("slim other -o out")
+        .exits(2)
+        .says("other/lib: this links");
+}

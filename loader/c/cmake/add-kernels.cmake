@@ -16,9 +16,7 @@ function(kernpack_add_kernels target name)
   # Two targets may use one name, and still end up in one program.
   string(MAKE_C_IDENTIFIER "${target}_${name}" symbol)
 
-  string(TOLOWER "${arg_INPUTS}" inputs)
   set(options)
-  set(environment)
   set(architectures ${arg_ARCHITECTURES})
   if(NOT architectures)
     get_target_property(architectures ${target} CUDA_ARCHITECTURES)
@@ -30,11 +28,11 @@ function(kernpack_add_kernels target name)
     # To CMake, a bare number means a cubin and PTX.
     list(TRANSFORM architectures APPEND "+PTX" REGEX "^[0-9]+[af]?$")
     list(JOIN architectures "," architectures)
-    if(inputs MATCHES "\\.toml(;|$)" AND NOT arg_ARCHITECTURES)
-      # CMake fills its variable in by itself, so the manifest's own `arch` comes first.
-      list(APPEND environment "KERNPACK_ARCH=${architectures}")
-    else()
+    if(arg_ARCHITECTURES)
       list(APPEND options "--arch=${architectures}")
+    else()
+      # CMake fills its variable in by itself, so a manifest's own `arch` comes first.
+      list(APPEND options "--default-arch=${architectures}")
     endif()
   endif()
   if(arg_LEVEL)
@@ -43,6 +41,7 @@ function(kernpack_add_kernels target name)
     list(APPEND options "$<$<CONFIG:Debug>:--level=fast>")
   endif()
 
+  set(environment)
   if(NOT DEFINED ENV{KERNPACK_CACHE_DIR})
     list(APPEND environment "KERNPACK_CACHE_DIR=${CMAKE_BINARY_DIR}/kernpack/.cache")
   endif()
@@ -56,7 +55,8 @@ function(kernpack_add_kernels target name)
     list(JOIN CMAKE_CUDA_COMPILER_LAUNCHER "\t" launcher)
     list(APPEND environment "KERNPACK_LAUNCHER=${launcher}")
   endif()
-  if(CMAKE_CUDA_HOST_COMPILER AND inputs MATCHES "\\.(cu|toml)(;|$)")
+  string(TOLOWER "${arg_INPUTS}" inputs)
+  if(CMAKE_CUDA_HOST_COMPILER AND inputs MATCHES "\\.(cu|toml)([;>,]|$)")
     list(PREPEND arg_FLAGS -ccbin "${CMAKE_CUDA_HOST_COMPILER}")
   endif()
 
@@ -92,16 +92,17 @@ function(kernpack_add_kernels target name)
 #ifdef __cplusplus
 extern "C" {
 #endif
-#if defined(__GNUC__) && !defined(_WIN32)
+#if defined(__GNUC__) && defined(__ELF__)
 #pragma GCC visibility push(hidden)
-#endif
-extern const unsigned char @symbol@_data[];
-extern const size_t @symbol@_size;
-#if defined(__GNUC__) && !defined(_WIN32)
+extern const unsigned char @name@_data[] __asm__("@symbol@_data");
+extern const size_t @name@_size __asm__("@symbol@_size");
 #pragma GCC visibility pop
-#endif
+#else
 #define @name@_data @symbol@_data
 #define @name@_size @symbol@_size
+extern const unsigned char @name@_data[];
+extern const size_t @name@_size;
+#endif
 #ifdef __cplusplus
 }
 #endif

@@ -1,6 +1,6 @@
 # cmake -Dname=NAME -Dsymbol=SYMBOL -Dpack=FILE -Dsource=FILE -Dincbin=ON|OFF -P embed.cmake
 #
-# Writes the C or C++ source that defines SYMBOL_data and SYMBOL_size, which NAME.h declares.
+# Writes the C or C++ source that defines what NAME.h declares. SYMBOL is NAME to the linker.
 cmake_minimum_required(VERSION 3.22)
 
 file(SIZE "${pack}" size)
@@ -18,6 +18,6 @@ else()
   string(REPEAT "." 64 line)
   string(REGEX REPLACE "(${line})" "\\1\n" bytes "${bytes}")
   string(REGEX REPLACE "([0-9a-f][0-9a-f])" "0x\\1," bytes "${bytes}")
-  set(data "const unsigned char ${symbol}_data[] = {\n${bytes}};")
+  set(data "const unsigned char ${name}_data[] = {\n${bytes}};")
 endif()
-file(WRITE "${source}" "#include \"${name}.h\"\n${data}\nconst size_t ${symbol}_size = ${size};\n")
+file(WRITE "${source}" "#include \"${name}.h\"\n${data}\nconst size_t ${name}_size = ${size};\n")

@@ -8,6 +8,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kernpack_packer::text::printable;
 use kernpack_packer::{Error, Result};
+use serde_json::{Value, json};
 
 /// How a command ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +47,7 @@ pub(crate) struct Terminal {
     failure: Option<io::Error>,
     /// Parts of the input that could not be read, which are told after the result.
     problems: Vec<Error>,
+    warnings: Vec<String>,
 }
 
 impl Terminal {
@@ -54,6 +56,7 @@ impl Terminal {
             stdout: BufWriter::new(io::stdout()),
             failure: None,
             problems: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -62,9 +65,11 @@ impl Terminal {
         self.write(|out| writeln!(out, "{}", lines(&text)));
     }
 
-    pub(crate) fn json(&mut self, value: &serde_json::Value) {
+    /// Prints a result, with the warnings and problems so far unless it has its own.
+    pub(crate) fn json(&mut self, result: Value) {
+        let said = json!({"warnings": self.warnings, "problems": self.problem_messages()});
         self.write(|out| {
-            serde_json::to_writer_pretty(&mut *out, value)?;
+            serde_json::to_writer_pretty(&mut *out, &crate::json::join(said, result))?;
             writeln!(out)
         });
     }
@@ -78,6 +83,7 @@ impl Terminal {
     pub(crate) fn warnings(&mut self, warnings: impl IntoIterator<Item = impl Display>) {
         for warning in warnings {
             self.tell("warning", AnsiColor::Yellow, &warning);
+            self.warnings.push(warning.to_string());
         }
     }
 
@@ -90,7 +96,7 @@ impl Terminal {
         self.problems.extend(problems);
     }
 
-    /// The messages of the problems so far, for a JSON result.
+    /// The messages of the problems so far.
     pub(crate) fn problem_messages(&self) -> Vec<String> {
         self.problems.iter().map(Error::to_string).collect()
     }

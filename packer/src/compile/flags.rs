@@ -1,6 +1,6 @@
 //! What must be known about the flags that people give nvcc.
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::{env, fs};
 
 use crate::{Error, Result};
@@ -83,7 +83,8 @@ impl Effective {
     /// `folder` is where nvcc runs. A flag that fights ours is an error, wherever it stands.
     pub(super) fn of(given: &[String], folder: &Path) -> Result<Self> {
         let checked = |text: &str| {
-            let flags = shlex::split(&text.replace('\\', "/")).unwrap_or_default();
+            let words = || text.split_whitespace().map(str::to_owned).collect();
+            let flags = shlex::split(&text.replace('\\', "/")).unwrap_or_else(words);
             check(&flags).map(|()| flags)
         };
         let of_variable =
@@ -176,6 +177,21 @@ fn passed_on<'a>(flags: &'a [String], names: [&str; 2]) -> impl Iterator<Item = 
     values.into_iter().flat_map(str::split_whitespace)
 }
 
+/// Flags for ptxas, with the files that they name found from `folder`.
+pub(super) fn with_files_in(folder: &Path, flags: Vec<String>) -> Vec<String> {
+    let absolute = |name| path::absolute(folder.join(name)).unwrap_or_default();
+    let (mut changed, mut flags) = (Vec::new(), flags.into_iter());
+    while let Some(flag) = flags.next() {
+        let file = match flag.split_once('=') {
+            Some((name, file)) if OPTIONS_FILE.contains(&name) => Some(file.to_owned()),
+            None if OPTIONS_FILE.contains(&&*flag) => flags.next(),
+            _ => None,
+        };
+        changed.push(file.map_or(flag, |file| format!("-optf={}", absolute(file).display())));
+    }
+    changed
+}
+
 /// The files from which ptxas reads more of its flags.
 pub(super) fn options_files(flags: &[String]) -> impl Iterator<Item = PathBuf> {
     values(flags, OPTIONS_FILE).into_iter().map(PathBuf::from)
@@ -220,7 +236,7 @@ mod tests {
         fs::write(path("b"), "-Xptxas -optf,ptxas").unwrap();
         let of = || Effective::of(&split("--options-file=a"), folder.path());
         assert_eq!(of().unwrap().files, ["a", "b", "host", "ptxas"].map(path));
-        fs::write(path("b"), "-save-temps").unwrap();
+        fs::write(path("b"), r"-DA=it\'s -save-temps").unwrap();
         assert!(of().err().unwrap().to_string().contains("-save-temps"));
     }
 }

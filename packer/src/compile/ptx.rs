@@ -74,7 +74,9 @@ impl Compiler<'_> {
 
                 let flags = self.flags(input);
                 let options = image.info.jit_options.split_whitespace();
-                let options = options.chain(flags::for_ptxas(&flags));
+                let own = flags::for_ptxas(&flags).map(str::to_owned).collect();
+                let own = flags::with_files_in(&input.recipe.folder, own);
+                let options = options.chain(own.iter().map(String::as_str));
                 let text = until_nul(&image.read()?).to_vec();
                 let mut model = Input::path(&image.file.place).module(name);
                 // Its name would state the PTX's target, not the cubin's.

@@ -5,6 +5,7 @@ pub mod gpus;
 mod overview;
 mod verdict;
 
+use kernpack_formats::ImageInfo;
 use kernpack_formats::gpus::{DriverVersion, Gpu};
 use kernpack_formats::select::Platform;
 
@@ -126,13 +127,13 @@ impl<'a> Coverage<'a> {
         }
     }
 
-    /// The kinds and targets of the chosen images, once each: `sm_80 cubin`.
-    pub fn images(&self) -> Vec<String> {
+    /// One of the chosen images for each kind and target.
+    pub fn images(&self) -> Vec<&'a ImageInfo> {
         let chosen = self.served().filter_map(Verdict::served);
         let mut infos: Vec<_> = chosen.map(|choice| &choice.image.info).collect();
         infos.sort_by_key(|info| (info.kind, &info.target));
         infos.dedup_by_key(|info| (info.kind, info.target.clone()));
-        infos.iter().map(ToString::to_string).collect()
+        infos
     }
 
     /// The lowest driver with which the same modules load. Only NVIDIA's drivers are known.

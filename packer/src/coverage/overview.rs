@@ -20,6 +20,10 @@ pub struct Overview {
 pub struct Group {
     /// What they get; see [`Coverage::gets`](super::Coverage::gets).
     pub gets: &'static str,
+    /// Whether some module gets machine code.
+    pub native: bool,
+    /// Whether some module is compiled by the driver.
+    pub jit: bool,
     /// For how much of the library.
     pub extent: Extent,
     /// The GPUs, in order.
@@ -39,6 +43,8 @@ impl Library {
                 Some(group) => group.gpus.push(row.gpu),
                 None => groups.push(Group {
                     gets,
+                    native: !row.native.is_empty(),
+                    jit: !row.jit.is_empty(),
                     extent,
                     gpus: vec![row.gpu],
                 }),

@@ -32,6 +32,8 @@ pub struct Choice<'a> {
 
 /// The selection for one module on one platform.
 pub struct Verdict<'a> {
+    /// The module's library.
+    pub library: &'a Library,
     /// The module.
     pub module: &'a Module,
     /// Whether it has code that this platform's API could need.
@@ -45,7 +47,7 @@ pub struct Verdict<'a> {
 }
 
 impl<'a> Verdict<'a> {
-    fn of(module: &'a Module, platform: &Platform, policy: Policy) -> Self {
+    fn of(library: &'a Library, module: &'a Module, platform: &Platform, policy: Policy) -> Self {
         let selection = select::select(&module.images, platform, policy);
         let mut candidates = selection.candidates.iter();
         let choice = candidates.next().map(|best| {
@@ -61,6 +63,7 @@ impl<'a> Verdict<'a> {
         let is_emptied =
             module.images.is_empty() && module.is_fatbin() && platform.cuda().is_some();
         Self {
+            library,
             module,
             counts: select::counts(&module.images, platform, policy) || is_emptied,
             choice,
@@ -133,7 +136,7 @@ impl Library {
             disable_jit: jit.disabled,
             ..module.policy
         };
-        let mut verdict = Verdict::of(module, platform, policy);
+        let mut verdict = Verdict::of(self, module, platform, policy);
         if !verdict.counts || !verdict.finds_nothing() {
             return verdict;
         }
@@ -143,7 +146,7 @@ impl Library {
         };
         let mut choices = Vec::new();
         for &input in &module.link_inputs {
-            let input = Verdict::of(&self.modules[input], platform, linking);
+            let input = Verdict::of(self, &self.modules[input], platform, linking);
             match input.choice {
                 _ if !input.counts => {}
                 Some(choice) => choices.push(choice),
@@ -172,6 +175,8 @@ impl Library {
             ..module.policy
         };
         let inputs = module.link_inputs.iter().map(|&input| &self.modules[input]);
-        inputs.filter_map(move |input| Some(Verdict::of(input, platform, linking).choice?.image))
+        inputs.filter_map(move |input| {
+            Some(Verdict::of(self, input, platform, linking).choice?.image)
+        })
     }
 }

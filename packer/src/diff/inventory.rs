@@ -19,11 +19,11 @@ pub(super) struct Inventory<'a> {
 }
 
 /// A kernel that came, went or changed in size.
-pub struct KernelChange {
+pub struct KernelChange<'a> {
     /// Its stable name, mangled.
     pub name: String,
-    /// The kind and target where the change is largest: `sm_90 cubin`.
-    pub image: String,
+    /// An image of the kind and target where the change is largest.
+    pub image: &'a ImageInfo,
     /// Its size there, unless it is new.
     pub old: Option<u64>,
     /// Its size there now, unless it is gone.
@@ -85,13 +85,18 @@ impl<'a> Inventory<'a> {
     }
 }
 
-pub(super) fn kernel_changes(
-    old: Option<&Inventory<'_>>,
-    new: Option<&Inventory<'_>>,
-) -> Vec<KernelChange> {
+pub(super) fn kernel_changes<'a>(
+    old: Option<&Inventory<'a>>,
+    new: Option<&Inventory<'a>>,
+) -> Vec<KernelChange<'a>> {
     let names = old.iter().chain(&new).flat_map(|it| it.kernels.keys());
     let new_images = new.iter().flat_map(|it| it.library.images());
     let new_targets: BTreeSet<String> = new_images.map(|image| image.info.to_string()).collect();
+    let inventories = old.iter().chain(&new);
+    let infos = inventories
+        .flat_map(|it| it.library.images())
+        .map(|it| &it.info);
+    let infos: HashMap<String, &ImageInfo> = infos.map(|it| (it.to_string(), it)).collect();
     let change = |name: &String| {
         let [old, new] = [old, new].map(|it| Some(largest_by_target(it?.kernels.get(name)?)));
         let changes: Vec<_> = match (&old, &new) {
@@ -120,7 +125,7 @@ pub(super) fn kernel_changes(
         let (image, old, new) = changes.into_iter().max_by_key(weight)?;
         Some(KernelChange {
             name: name.clone(),
-            image: image.clone(),
+            image: infos.get(image)?,
             old,
             new,
         })

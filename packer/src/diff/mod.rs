@@ -6,6 +6,8 @@ mod pair;
 
 use std::collections::BTreeMap;
 
+use kernpack_formats::ImageInfo;
+
 pub use coverage::{Change, FloorChange, GpuChange};
 pub use inventory::KernelChange;
 
@@ -28,19 +30,19 @@ pub struct LibraryDiff<'a> {
     /// The GPUs whose lowest driver has changed.
     pub gpu_floors: Vec<FloorChange>,
     /// Each kind and target of either release.
-    pub targets: Vec<TargetSize>,
+    pub targets: Vec<TargetSize<'a>>,
     /// The modules that have no counterpart in the old release.
     pub modules_added: Vec<&'a str>,
     /// The modules that have no counterpart in the new release.
     pub modules_removed: Vec<&'a str>,
     /// The kernels that came, went or changed in size, by the size of the change.
-    pub kernels: Vec<KernelChange>,
+    pub kernels: Vec<KernelChange<'a>>,
 }
 
 /// The bytes of the images of one kind and target, before compression.
-pub struct TargetSize {
-    /// `sm_90 cubin`.
-    pub name: String,
+pub struct TargetSize<'a> {
+    /// One of them.
+    pub image: &'a ImageInfo,
     /// In the old release.
     pub old: u64,
     /// In the new release.
@@ -129,7 +131,7 @@ fn compare<'a>(old: Option<&Inventory<'a>>, new: Option<&Inventory<'a>>) -> Libr
     }
 }
 
-fn target_sizes(libraries: [Option<&Library>; 2]) -> Vec<TargetSize> {
+fn target_sizes(libraries: [Option<&Library>; 2]) -> Vec<TargetSize<'_>> {
     let mut sizes = BTreeMap::new();
     for (side, library) in libraries.into_iter().enumerate() {
         for info in library
@@ -144,7 +146,7 @@ fn target_sizes(libraries: [Option<&Library>; 2]) -> Vec<TargetSize> {
         }
     }
     let sizes = sizes.into_values().map(|(info, [old, new])| TargetSize {
-        name: info.to_string(),
+        image: info,
         old,
         new,
     });

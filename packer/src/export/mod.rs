@@ -5,10 +5,10 @@ mod object;
 use std::collections::BTreeMap;
 
 use kernpack_formats::gpus::Gpu;
-use kernpack_formats::{ImageKind, fatbin, offload};
+use kernpack_formats::{ImageInfo, ImageKind, fatbin, offload};
 
 pub use self::object::Platform as ObjectPlatform;
-use crate::coverage::{Extent, gpus};
+use crate::coverage::{Extent, Floor};
 use crate::input::{self, Blob, Contents, Form, Image, Library, Module};
 use crate::text::{printable, some_of};
 use crate::{Error, ErrorKind, Level, Result, pack, verify};
@@ -17,10 +17,18 @@ use crate::{Error, ErrorKind, Level, Result, pack, verify};
 pub struct Exported {
     /// Its bytes.
     pub bytes: Vec<u8>,
-    /// What it holds, for people.
-    pub holds: String,
+    /// The images of a fatbin or bundle.
+    pub images: Vec<ImageInfo>,
     /// The coverage that the module has and the file has not.
-    pub losses: Vec<String>,
+    pub losses: Vec<Loss>,
+}
+
+/// GPUs that an exported file serves worse than its module did.
+pub struct Loss {
+    /// The GPUs.
+    pub gpus: Vec<Gpu>,
+    /// The newer driver that they need; or none, as they get no image.
+    pub floor: Option<Floor>,
 }
 
 /// One module as an uncompressed fatbin, which every driver reads.
@@ -76,7 +84,7 @@ pub fn object(
     };
     Ok(Exported {
         bytes: object::write(&pack, symbol, platform)?,
-        holds: format!("a pack as `{symbol}`, and its length as `{symbol}_size`"),
+        images: Vec::new(),
         losses: Vec::new(),
     })
 }
@@ -128,10 +136,9 @@ fn container(
     }
     let bytes = write(&images)?;
     let written = input::read_blob(what, Blob::new(bytes.clone()))?.whole()?;
-    let names: Vec<_> = images.iter().map(|image| image.info.to_string()).collect();
     Ok(Exported {
         bytes,
-        holds: names.join(", "),
+        images: images.iter().map(|image| image.info.clone()).collect(),
         losses: (written.libraries.iter())
             .flat_map(|new| losses(library, module, new))
             .collect(),
@@ -167,7 +174,14 @@ fn find<'a>(
                 printable(name)
             )
         }
-        (several, _) => {
+        (several, Some(name)) => {
+            let names = some_of(several.iter().map(|it| &it.0.name));
+            format!(
+                "several libraries have a module `{}`, so export from one: {names}",
+                printable(name)
+            )
+        }
+        (several, None) => {
             let names = some_of(several.iter().map(|it| &it.1.name));
             format!("it has several modules, so choose one with --module: {names}")
         }
@@ -176,7 +190,7 @@ fn find<'a>(
 }
 
 /// What GPUs get from `module` and not from the exported library, or only with a newer driver.
-fn losses(library: &Library, module: &Module, new: &Library) -> Vec<String> {
+fn losses(library: &Library, module: &Module, new: &Library) -> Vec<Loss> {
     let mut alone = vec![module.clone()];
     alone.extend(
         module
@@ -191,24 +205,26 @@ fn losses(library: &Library, module: &Module, new: &Library) -> Vec<String> {
         modules: alone,
         form: Form::Loose,
     };
-    let mut lost: BTreeMap<String, Vec<Gpu>> = BTreeMap::new();
+    let mut losses: Vec<Loss> = Vec::new();
     for before in old
         .survey(None)
         .iter()
         .filter(|it| it.extent() != Extent::None)
     {
         let after = new.coverage(&before.gpu, None);
-        let loss = match (before.floor(), after.floor()) {
-            _ if after.extent() == Extent::None => "no longer covered".to_owned(),
-            (Some(was), Some(is)) if is.driver > was.driver => {
-                format!("{} is needed, for {}", is.driver.phrase(), is.cause)
-            }
+        let floor = match (before.floor(), after.floor()) {
+            _ if after.extent() == Extent::None => None,
+            (Some(was), Some(is)) if is.driver > was.driver => Some(is),
             _ => continue,
         };
-        lost.entry(loss).or_default().push(before.gpu.clone());
+        let gpu = before.gpu.clone();
+        match losses.iter_mut().find(|loss| loss.floor == floor) {
+            Some(loss) => loss.gpus.push(gpu),
+            None => losses.push(Loss {
+                gpus: vec![gpu],
+                floor,
+            }),
+        }
     }
-    let lines = lost
-        .iter()
-        .map(|(loss, gpus)| format!("{}: {loss}", gpus::ranges(gpus)));
-    lines.collect()
+    losses
 }

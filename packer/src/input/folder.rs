@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::{file, names};
-use crate::Error;
+use crate::{Error, output};
 
 /// The files below a folder with their lengths, each once however many links name it; and the
 /// errors of what could not be listed.
@@ -17,7 +17,7 @@ pub(super) fn files(folder: &Path, exclude: Option<&Path>) -> (Vec<(PathBuf, u64
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
     for entry in walk
         .into_iter()
-        .filter_entry(|entry| entry.file_name() != ".git")
+        .filter_entry(|entry| entry.file_name() != ".git" && !output::is_draft(entry.file_name()))
     {
         match entry {
             Ok(entry) if entry.file_type().is_file() => entries.push(entry),
@@ -33,13 +33,18 @@ pub(super) fn files(folder: &Path, exclude: Option<&Path>) -> (Vec<(PathBuf, u64
             _ => {}
         }
     }
-    // `libk.so` is a second name of `libk.so.1`, but a link to an image names a module of its own.
-    entries.sort_by_key(|entry| entry.path_is_symlink());
+    // `libk.so` is a second name of `libk.so.1`, and `lib/` of `lib64/`. But a link to an image
+    // names a module of its own.
+    let root = fs::canonicalize(folder).unwrap_or_default();
+    entries.sort_by_cached_key(|entry| {
+        fs::canonicalize(entry.path()).ok() != Some(root.join(entry.relative_path()))
+    });
     let exclude = exclude.and_then(|path| fs::canonicalize(path).ok());
     let mut seen = HashSet::new();
     entries.retain(|entry| {
         let real = fs::canonicalize(entry.path()).ok();
-        let stem = names::stem(&entry.path().to_string_lossy()).0;
+        let parent = fs::canonicalize(output::folder_of(entry.path())).unwrap_or_default();
+        let stem = names::stem(&parent.join(entry.file_name()).to_string_lossy()).0;
         real.is_none() || (real != exclude && seen.insert((real, stem)))
     });
     let len = |entry: &walkdir::DirEntry| entry.metadata().map_or(0, |found| found.len());

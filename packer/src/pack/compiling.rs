@@ -38,6 +38,13 @@ impl Packer {
         Ok(self)
     }
 
+    /// As [`arch`](Self::arch), unless there is a list already, as a manifest's.
+    #[doc(hidden)]
+    pub fn default_arch(mut self, list: &str) -> Result<Self> {
+        self.compile.arch.get_or_insert(Arch::parse(list)?);
+        Ok(self)
+    }
+
     /// Adds arguments for nvcc, one in each string. PTX inputs get those after `-Xptxas`.
     pub fn flags(mut self, flags: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.compile.flags.extend(flags.into_iter().map(Into::into));

@@ -23,14 +23,12 @@ pub(super) fn rewrite(
         let message = "the copy of a folder must be a new folder outside it";
         return Err(Error::invalid(message).within(to.display()));
     }
+    refuse_links_out(from, changes)?;
     let draft = tempfile::Builder::new()
-        .prefix(".kernpack")
+        .prefix(output::DRAFT_PREFIX)
         .tempdir_in(parent);
     let draft = draft.map_err(cannot_write)?;
-    // The copy has the old name until it is done, since loose images are named after their folder.
-    let root = draft
-        .path()
-        .join(from.file_name().unwrap_or("copy".as_ref()));
+    let root = draft.path().join("copy");
 
     for entry in WalkDir::new(from).sort_by_file_name() {
         let entry = entry.map_err(|error| Error::new(crate::ErrorKind::Io, error.to_string()))?;
@@ -41,6 +39,11 @@ pub(super) fn rewrite(
                 let zip = Blob::open(source)?;
                 let allowance = Allowance::for_file(&zip);
                 wheel::rewrite(&zip, &format!("{name}!"), changes, &allowance, warnings)?
+            }
+            None if wheel::is_record(&name) && !changes.is_empty() => {
+                Some(wheel::update_record(&name, &Blob::open(source)?, |path| {
+                    changes.get(path)
+                })?)
             }
             new => new.cloned(),
         };
@@ -61,6 +64,19 @@ pub(super) fn rewrite(
     let after = input::read(&root, input::Purpose::Report)?.whole()?;
     fs::rename(&root, to).map_err(cannot_write)?;
     Ok(after)
+}
+
+/// The copy has a link to a folder as it is, so a change behind one would be lost.
+fn refuse_links_out(from: &Path, changes: &Changes<'_>) -> Result<()> {
+    for name in changes.keys() {
+        let file = Path::new(name.split('!').next().unwrap_or(name));
+        let folders = file.ancestors().skip(1).filter(|it| *it != Path::new(""));
+        if let Some(link) = folders.map(|it| from.join(it)).find(|it| it.is_symlink()) {
+            let message = "this links to a folder outside the input; slim that folder by itself";
+            return Err(Error::invalid(message).within(link.display()));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(unix)]

@@ -39,7 +39,8 @@ fn repack(
     options: &Options,
 ) -> Result<Option<Blob>> {
     let keeps_all = keep.iter().flatten().all(|&keep| keep);
-    if keeps_all && !options.recompress {
+    let must_change = !keeps_all || options.level.is_some();
+    if !must_change && !options.recompress {
         return Ok(None);
     }
     let modules = library.modules.iter().zip(keep).map(|(module, keep)| {
@@ -51,8 +52,8 @@ fn repack(
     if modules.is_empty() {
         return Ok(None);
     }
-    let new = pack::of_modules(modules, options.level)?;
-    Ok((!keeps_all || new.len() < old.len()).then(|| Blob::new(new)))
+    let new = pack::of_modules(modules, options.level.unwrap_or_default())?;
+    Ok((must_change || new.len() < old.len()).then(|| Blob::new(new)))
 }
 
 /// A module's old fatbin and its new one, if it has one and that differs.

@@ -31,8 +31,8 @@ pub struct Options {
     pub gpus: Option<Vec<Gpu>>,
     /// Rewrite fatbin entries as zstd, which drivers read from 550 on.
     pub recompress: bool,
-    /// The level of a pack that is written anew.
-    pub level: Level,
+    /// Write packs anew at this level. Without it, those that change get the default one.
+    pub level: Option<Level>,
 }
 
 /// The result of [`slim`].
@@ -89,7 +89,7 @@ pub fn slim(
         .collect();
 
     let mut warnings = warnings(&before, &changes, options);
-    let after = match file.zip(before.bytes.as_ref()) {
+    let mut after = match file.zip(before.bytes.as_ref()) {
         Some((mut file, old)) => {
             let new = match archive::is_zip(old) {
                 true => {
@@ -106,6 +106,12 @@ pub fn slim(
         }
         None => folder::rewrite(input, output, &changes, &mut warnings)?,
     };
+    // Loose images are named after their folder, whose copy may have another name.
+    let is_loose = |it: &Library| matches!(it.form, Form::Loose);
+    let old = before.libraries.iter().find(|it| is_loose(it));
+    if let Some((old, new)) = old.zip(after.libraries.iter_mut().find(|it| is_loose(it))) {
+        new.name.clone_from(&old.name);
+    }
     warnings.extend(dropped_modules(&before, &after));
     Ok(Slimmed {
         before,
@@ -164,7 +170,7 @@ fn warnings(contents: &Contents, changes: &Changes<'_>, options: &Options) -> Ve
     warnings
 }
 
-/// A pack keeps no trace of a module without images, so later reports cannot miss it.
+/// A pack keeps no trace of a module without images, so later reports do not show it as missing.
 fn dropped_modules(before: &Contents, after: &Contents) -> Option<String> {
     let left: HashSet<&str> = after.modules().map(|module| &*module.name).collect();
     let in_packs = before

@@ -56,10 +56,10 @@ pub(super) fn rewrite(
         return Ok(None);
     }
     for (index, name) in &files {
-        if name.ends_with(".dist-info/RECORD") && name.matches('/').count() == 1 {
-            let record = update_record(&zip.read(*index, allowance)?, &changed);
-            let record = record.map_err(|error| Error::damaged(error.to_string()).within(name))?;
-            changed.insert(*index, (name, Blob::new(record)));
+        if is_record(name) {
+            let new = |path: &str| changed.values().find(|it| it.0 == path).map(|it| &it.1);
+            let record = update_record(name, &zip.read(*index, allowance)?, new)?;
+            changed.insert(*index, (name, record));
         } else if SIGNATURES.iter().any(|suffix| name.ends_with(suffix)) {
             let name = printable(name);
             warnings.push(format!(
@@ -98,8 +98,24 @@ pub(super) fn has_changes_below(changes: &Changes<'_>, prefix: &str) -> bool {
         .is_some_and(|(name, _)| name.starts_with(prefix))
 }
 
-/// A wheel's list of files, with the new hashes and sizes of the changed ones.
-fn update_record(record: &[u8], changed: &BTreeMap<usize, (&str, Blob)>) -> csv::Result<Vec<u8>> {
+/// Whether a path is that of a wheel's list of files.
+pub(super) fn is_record(path: &str) -> bool {
+    path.ends_with(".dist-info/RECORD") && path.matches('/').count() == 1
+}
+
+/// That list, with the hashes and sizes of the files that have `new` bytes.
+pub(super) fn update_record<'a>(
+    name: &str,
+    record: &[u8],
+    new: impl Fn(&str) -> Option<&'a Blob>,
+) -> Result<Blob> {
+    let updated = update_rows(record, new);
+    updated
+        .map(Blob::new)
+        .map_err(|error| Error::damaged(error.to_string()).within(name))
+}
+
+fn update_rows<'a>(record: &[u8], new: impl Fn(&str) -> Option<&'a Blob>) -> csv::Result<Vec<u8>> {
     let line_end = match record.ends_with(b"\r\n") {
         true => csv::Terminator::CRLF,
         false => csv::Terminator::Any(b'\n'),
@@ -114,10 +130,8 @@ fn update_record(record: &[u8], changed: &BTreeMap<usize, (&str, Blob)>) -> csv:
         .from_writer(Vec::new());
     for row in reader.byte_records() {
         let row = row?;
-        match changed
-            .values()
-            .find(|(name, _)| row.get(0) == Some(name.as_bytes()))
-        {
+        let name = row.get(0).and_then(|name| str::from_utf8(name).ok());
+        match name.and_then(|name| Some((name, new(name)?))) {
             Some((name, new)) => {
                 let hash = format!(
                     "sha256={}",

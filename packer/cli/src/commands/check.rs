@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use kernpack::Driver;
+use kernpack::{Driver, ImageKind};
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_packer::Result;
 use kernpack_packer::check::{Check, Judged, Policy, check};
@@ -74,8 +74,8 @@ impl Args {
         let result = check(&contents, &policy);
         let passed = result.misses.is_empty() && contents.problems.is_empty();
         if self.json {
-            let whole = json!({"passed": passed, "size": contents.size, "problems": out.problem_messages()});
-            out.json(&json::join(whole, to_json(&result)));
+            let whole = json!({"passed": passed, "size": contents.size});
+            out.json(json::join(whole, to_json(&result)));
             return Ok(Status::of(passed));
         }
         for judged in &result.libraries {
@@ -150,9 +150,9 @@ fn print(judged: &Judged<'_>, gpus_were_named: bool, out: &mut Terminal) {
             }
             .to_owned(),
             row.gets().to_owned(),
-            some_of(row.images().iter().map(|it| {
-                it.trim_end_matches(" cubin")
-                    .trim_end_matches(" code object")
+            some_of(row.images().iter().map(|image| match image.kind {
+                ImageKind::CUBIN | ImageKind::HSACO => image.target.to_string(),
+                _ => image.to_string(),
             })),
             extent(row),
             driver,

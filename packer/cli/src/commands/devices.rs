@@ -32,7 +32,7 @@ impl Args {
             .first()
             .map(|device| (jit_state(device), JitCache::find()));
         if self.json {
-            out.json(&json::join(
+            out.json(json::join(
                 to_json(driver, &devices, jit.as_ref()),
                 json!({"error": error}),
             ));
@@ -114,15 +114,12 @@ fn to_json(
     let driver = driver.map(|driver| {
         let version = DriverVersion::of_cuda(driver.version());
         json!({
-            "cuda": driver.version().to_string(),
+            "version": driver.version().to_string(),
             "newest_ptx": version.newest_ptx().map(|ptx| ptx.to_string()),
             "path": driver.path().to_string_lossy(),
         })
     });
-    let gpus = devices.iter().map(|device| {
-        let gpu = Gpu::Nvidia(device.compute_capability());
-        json!({"ordinal": device.ordinal(), "name": device.name(), "gpu": gpu.to_string()})
-    });
+    let gpus = devices.iter().map(json::device);
     let jit = jit.map(|((state, text), cache)| {
         let cache = json!({
             "path": cache.path.as_ref().map(|path| path.to_string_lossy()),

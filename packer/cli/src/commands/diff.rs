@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 
-use kernpack_formats::gpus::Gpu;
 use kernpack_packer::coverage::gpus;
 use kernpack_packer::diff::{Change, KernelChange, LibraryDiff, diff};
 use kernpack_packer::input::{Library, Purpose};
@@ -43,12 +42,11 @@ impl Args {
         out.problems(problems);
         let has_loss = libraries.iter().any(LibraryDiff::has_loss);
         if self.json {
-            out.json(&json!({
+            out.json(json!({
                 "loss": has_loss,
                 "old_size": old.size,
                 "new_size": new.size,
                 "libraries": libraries.iter().map(to_json).collect::<Value>(),
-                "problems": out.problem_messages(),
             }));
         } else {
             let changed: Vec<_> = libraries.iter().filter(|it| it.has_changes()).collect();
@@ -77,7 +75,7 @@ fn words(change: Change) -> (&'static str, &'static str) {
     }
 }
 
-fn kernel_word(kernel: &KernelChange) -> &'static str {
+fn kernel_word(kernel: &KernelChange<'_>) -> &'static str {
     match (kernel.old, kernel.new) {
         (None, _) => "added",
         (_, None) => "removed",
@@ -136,7 +134,7 @@ fn print(diff: &LibraryDiff<'_>, out: &mut Terminal) {
             }
         };
         table.row([
-            target.name.clone(),
+            target.image.to_string(),
             cell(target.old),
             cell(target.new),
             signed(target.old, target.new),
@@ -151,7 +149,7 @@ fn print(diff: &LibraryDiff<'_>, out: &mut Terminal) {
     out.line("");
 }
 
-fn print_kernels(kernels: &[KernelChange], out: &mut Terminal) {
+fn print_kernels(kernels: &[KernelChange<'_>], out: &mut Terminal) {
     for verb in ["added", "removed", "grown", "shrunk"] {
         let kernels: Vec<_> = kernels
             .iter()
@@ -162,7 +160,7 @@ fn print_kernels(kernels: &[KernelChange], out: &mut Terminal) {
             let change = signed(kernel.old.unwrap_or(0), kernel.new.unwrap_or(0));
             table.row([
                 format!("  {change}"),
-                kernel.image.clone(),
+                kernel.image.to_string(),
                 symbol::demangle(&kernel.name).into(),
             ]);
         }
@@ -189,27 +187,29 @@ fn signed(old: u64, new: u64) -> String {
 }
 
 fn to_json(diff: &LibraryDiff<'_>) -> Value {
-    let names = |gpus: &[Gpu]| gpus.iter().map(Gpu::to_string).collect::<Value>();
     let name = |library: Option<&Library>| library.map(|it| it.name.clone());
     let gpus = diff.gpus.iter().map(
-        |it| json!({"change": words(it.change).0, "gpus": names(&it.gpus), "modules": it.modules}),
+        |it| json!({"change": words(it.change).0, "gpus": json::gpus(&it.gpus), "modules": it.modules}),
     );
     let floors = diff.gpu_floors.iter().map(|it| {
         let (old, new) = (json::floor(Some(it.old)), json::floor(Some(it.new)));
-        json!({"gpus": names(&it.gpus), "rose": it.has_risen(), "old": old, "new": new})
+        json!({"gpus": json::gpus(&it.gpus), "rose": it.has_risen(), "old": old, "new": new})
     });
-    let targets = diff
-        .targets
-        .iter()
-        .map(|it| json!({"image": it.name, "old": it.old, "new": it.new}));
+    let targets = diff.targets.iter().map(|it| {
+        json::join(
+            json::target(it.image),
+            json!({"old_size": it.old, "new_size": it.new}),
+        )
+    });
     let kernels = diff.kernels.iter().map(|it| {
-        json!({
+        let kernel = json!({
             "change": kernel_word(it),
             "name": symbol::demangle(&it.name),
-            "image": it.image,
-            "old": it.old,
-            "new": it.new,
-        })
+            "symbol": it.name,
+            "old_size": it.old,
+            "new_size": it.new,
+        });
+        json::join(kernel, json::target(it.image))
     });
     json!({
         "old": name(diff.old),
@@ -220,7 +220,7 @@ fn to_json(diff: &LibraryDiff<'_>) -> Value {
         "driver_changes": floors.collect::<Value>(),
         "modules_added": diff.modules_added,
         "modules_removed": diff.modules_removed,
-        "sizes": targets.collect::<Value>(),
+        "targets": targets.collect::<Value>(),
         "kernels": kernels.collect::<Value>(),
     })
 }

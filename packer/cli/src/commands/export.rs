@@ -1,11 +1,13 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use kernpack_packer::export::{self, ObjectPlatform};
+use kernpack_packer::coverage::gpus;
+use kernpack_packer::export::{self, Exported, Loss, ObjectPlatform};
 use kernpack_packer::input::Purpose;
 use kernpack_packer::text::size;
 use kernpack_packer::{Result, input, output};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::json;
 use crate::terminal::{Status, Terminal};
 
 /// Write a module as a fatbin or an offload bundle, or a pack as an object file
@@ -56,32 +58,55 @@ impl Args {
         let contents = input::read(&self.file, Purpose::Images)?.whole()?;
         out.warnings(&contents.warnings);
         let module = self.module.as_deref();
-        let done = match self.form {
-            Form::Fatbin => export::fatbin(&contents, module)?,
-            Form::Bundle => export::bundle(&contents, module)?,
-            Form::Object => {
-                let symbol = self
-                    .symbol
-                    .unwrap_or_else(|| export::default_symbol(&contents));
+        let symbol = (self.form == Form::Object).then(|| {
+            self.symbol
+                .unwrap_or_else(|| export::default_symbol(&contents))
+        });
+        let done = match (&symbol, self.form) {
+            (Some(symbol), _) => {
                 let platform = self.target.unwrap_or(ObjectPlatform::HOST);
-                export::object(&contents, module, &symbol, platform)?
+                export::object(&contents, module, symbol, platform)?
             }
+            (None, Form::Bundle) => export::bundle(&contents, module)?,
+            (None, _) => export::fatbin(&contents, module)?,
         };
         output::write(&self.output, &done.bytes)?;
-        let len = done.bytes.len() as u64;
         if self.json {
-            out.json(&json!({"size": len, "holds": done.holds, "losses": done.losses}));
+            out.json(to_json(&self.output, &done, symbol.as_deref()));
         } else {
-            out.line(format_args!(
-                "{}: {}, {}",
-                self.output.display(),
-                size(len),
-                done.holds
-            ));
-            done.losses
-                .iter()
-                .for_each(|loss| out.line(format_args!("  lost coverage: {loss}")));
+            print(&self.output, &done, symbol.as_deref(), out);
         }
         Ok(Status::Yes)
     }
+}
+
+fn print(path: &Path, done: &Exported, symbol: Option<&str>, out: &mut Terminal) {
+    let holds = match symbol {
+        Some(symbol) => format!("a pack as `{symbol}`, and its length as `{symbol}_size`"),
+        None => Vec::from_iter(done.images.iter().map(ToString::to_string)).join(", "),
+    };
+    let len = size(done.bytes.len() as u64);
+    out.line(format_args!("{}: {len}, {holds}", path.display()));
+    for loss in &done.losses {
+        let what = match loss.floor {
+            Some(floor) => format!("{} is needed, for {}", floor.driver.phrase(), floor.cause),
+            None => "no longer covered".to_owned(),
+        };
+        out.line(format_args!(
+            "  lost coverage: {}: {what}",
+            gpus::ranges(&loss.gpus)
+        ));
+    }
+}
+
+fn to_json(path: &Path, done: &Exported, symbol: Option<&str>) -> Value {
+    let loss =
+        |it: &Loss| json!({"gpus": json::gpus(&it.gpus), "lowest_driver": json::floor(it.floor)});
+    json!({
+        "output": path.to_string_lossy(),
+        "size": done.bytes.len(),
+        "symbol": symbol,
+        "images": done.images.iter().map(json::target).collect::<Value>(),
+        "losses": done.losses.iter().map(loss).collect::<Value>(),
+    })
 }

@@ -1,9 +1,9 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_packer::Result;
 use kernpack_packer::coverage::gpus;
-use kernpack_packer::extract::extract;
+use kernpack_packer::extract::{Extracted, extract};
 use kernpack_packer::input::Purpose;
 use kernpack_packer::machine::Subject;
 use kernpack_packer::text::{count, printable, size};
@@ -42,31 +42,42 @@ impl Args {
             .map(|gpus| Subject::all(Some(&gpus), self.driver))
             .transpose()?;
         let contents = options::read(&self.file, Purpose::Images, out)?;
-        if contents.libraries.is_empty() {
-            return Ok(Status::Failed);
-        }
-        let done = extract(&contents, &self.output, subjects.as_deref())?;
-        out.problems(done.problems);
+        let done = match contents.libraries.is_empty() {
+            true => Extracted::default(),
+            false => extract(&contents, &self.output, subjects.as_deref())?,
+        };
+        out.problems(done.problems.iter().cloned());
         if self.json {
-            let files = done.files.iter().map(|(path, image)| {
-                json::join(json!({"path": path.to_string_lossy()}), json::image(image))
-            });
-            out.json(
-                &json!({"files": files.collect::<Value>(), "problems": out.problem_messages()}),
-            );
-        } else {
-            let bytes = done.files.iter().map(|file| file.1.info.size).sum();
+            out.json(to_json(&self.output, &done));
+        } else if !contents.libraries.is_empty() {
+            let bytes = done.files.iter().map(|file| file.2.info.size).sum();
             let (images, folder) = (count(done.files.len(), "image"), self.output.display());
             out.line(format_args!("{folder}: {images}, {}", size(bytes)));
         }
         for (module, subject) in &done.unserved {
             let name = printable(&module.name);
             out.error(format_args!(
-                "no image of module `{name}` runs on {subject}"
+                "no image of module `{name}` runs on {}",
+                subject.name
             ));
         }
         Ok(Status::of(
             done.unserved.is_empty() && !done.files.is_empty(),
         ))
     }
+}
+
+fn to_json(folder: &Path, done: &Extracted<'_>) -> Value {
+    let files = done.files.iter().map(|(path, module, image)| {
+        let place = json!({"path": path.to_string_lossy(), "module": module.name});
+        json::join(place, json::image(image))
+    });
+    let missing = done.unserved.iter().map(|(module, subject)| {
+        json!({"module": module.name, "gpu": subject.platform.gpu().to_string()})
+    });
+    json!({
+        "output": folder.to_string_lossy(),
+        "files": files.collect::<Value>(),
+        "missing": missing.collect::<Value>(),
+    })
 }

@@ -50,7 +50,7 @@ impl Args {
                         .flat_map(|module| module.images.iter().map(|it| image_json(module, it)))
                         .collect(),
                 };
-                out.json(&json!({"images": images, "problems": out.problem_messages()}));
+                out.json(json!({"images": images}));
             }
         }
         Ok(Status::Yes)
@@ -151,6 +151,8 @@ fn image_json(module: &Module, image: &Image) -> Value {
         "stored_size": image.stored_size,
         "compression": image.compression(),
         "link_input": info.link_input,
+        "address_32": info.address_32,
+        "shader": info.shader,
         "empty": info.empty,
         "jit_options": info.jit_options,
         "metadata": info.metadata,

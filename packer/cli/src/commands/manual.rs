@@ -38,6 +38,17 @@ impl Man {
     }
 }
 
+const ENVIRONMENT: &str = "\
+KERNPACK_ARCH       targets for sources without --arch; else CUDAARCHS,
+                    TORCH_CUDA_ARCH_LIST or CUDA_COMPUTE_CAP
+KERNPACK_TOOLKITS   the CUDA toolkits to use, split as PATH is
+KERNPACK_LAUNCHER   a program that runs the compilers, such as sccache
+KERNPACK_CACHE_DIR  where compiled code is kept between runs
+KERNPACK_LIBCUDA    the driver library to open
+KERNPACK_VERBOSE    1 has a program from `kernpack link` name what it decodes
+RAYON_NUM_THREADS   the most threads that read and pack
+NO_COLOR            turns colour off";
+
 /// One page, with each command's help as a section.
 fn write_page(out: &mut dyn Write) -> std::io::Result<()> {
     let mut cli = Cli::command().disable_help_subcommand(true);
@@ -46,6 +57,7 @@ fn write_page(out: &mut dyn Write) -> std::io::Result<()> {
     page.render_title(out)?;
     page.render_name_section(out)?;
     page.render_synopsis_section(out)?;
+    page.render_description_section(out)?;
     page.render_options_section(out)?;
     let verbatim = |title: &str, text: String| {
         let text = text
@@ -54,10 +66,10 @@ fn write_page(out: &mut dyn Write) -> std::io::Result<()> {
             .replace('\n', "\n\\&");
         format!(".SH \"{title}\"\n.nf\n\\&{text}\n.fi\n")
     };
-    out.write_all(verbatim("DESCRIPTION", crate::AFTER_HELP.to_owned()).as_bytes())?;
+    out.write_all(verbatim("USE", crate::AFTER_HELP.to_owned()).as_bytes())?;
     for command in cli.get_subcommands_mut() {
         let title = format!("KERNPACK {}", command.get_name().to_uppercase());
         out.write_all(verbatim(&title, command.render_help().to_string()).as_bytes())?;
     }
-    Ok(())
+    out.write_all(verbatim("ENVIRONMENT", ENVIRONMENT.to_owned()).as_bytes())
 }

@@ -33,11 +33,14 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     meta: Vec<(String, String)>,
     /// Keep only the images that these GPUs could get
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", alias = "gpu")]
     gpus: Vec<String>,
     /// Compile sources and PTX for these targets, as in '7.5 8.0 9.0+PTX'
     #[arg(long, value_name = "LIST", help_heading = "Compiling")]
     arch: Vec<String>,
+    /// For the CMake function: the targets, unless a manifest has its own
+    #[arg(long, hide = true)]
+    default_arch: Option<String>,
     /// Use only these CUDA toolkits, each target from the first that builds it
     #[arg(long, value_name = "FOLDER", help_heading = "Compiling")]
     toolkit: Vec<PathBuf>,
@@ -64,6 +67,9 @@ impl Args {
         if !self.arch.is_empty() {
             packer = packer.arch(&self.arch.join(","))?;
         }
+        if let Some(list) = &self.default_arch {
+            packer = packer.default_arch(list)?;
+        }
         if !self.gpus.is_empty() {
             packer = packer.gpus(&self.gpus.join(","))?;
         }
@@ -79,7 +85,7 @@ impl Args {
         }
         out.warnings(summary.warnings());
         if self.json {
-            out.json(&to_json(&path, &summary));
+            out.json(to_json(&path, &summary));
         } else {
             out.line(format_args!("{}: {summary}", path.display()));
         }
@@ -148,6 +154,5 @@ fn to_json(path: &Path, summary: &Summary) -> Value {
         "image_count": summary.image_count(),
         "modules": summary.modules().collect::<Value>(),
         "gpus": json::overview(summary.overview()),
-        "warnings": summary.warnings().collect::<Value>(),
     })
 }

@@ -4,6 +4,7 @@ use kernpack_packer::check::{Policy, check};
 use kernpack_packer::input::Purpose;
 use kernpack_packer::text::size;
 use kernpack_packer::{Result, output, sizes};
+use serde_json::json;
 
 use crate::options;
 use crate::report::{Report, html, markdown};
@@ -49,6 +50,9 @@ impl Args {
         output::refuse_overwriting(&self.file, &self.output)?;
         let contents = options::read(&self.file, Purpose::Report, out)?.only(&self.only)?;
         if contents.libraries.is_empty() {
+            if self.json {
+                out.json(json!({"output": null, "sizes": null}));
+            }
             return Ok(Status::Failed);
         }
         let mut problems = Vec::new();
@@ -64,7 +68,7 @@ impl Args {
         output::write(&self.output, page.as_bytes())?;
         if self.json {
             let sizes = crate::json::sizes(&report.sizes);
-            out.json(&serde_json::json!({"sizes": sizes, "problems": report.problems}));
+            out.json(json!({"output": self.output.to_string_lossy(), "sizes": sizes}));
         } else {
             out.line(format_args!(
                 "{}: {}",

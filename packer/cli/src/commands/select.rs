@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use kernpack_formats::gpus::DriverVersion;
@@ -49,7 +50,7 @@ impl Args {
             }
         }
         if self.json {
-            out.json(&json!({"platforms": platforms, "problems": out.problem_messages()}));
+            out.json(json!({"platforms": platforms}));
         }
         Ok(Status::of(fine))
     }
@@ -66,8 +67,16 @@ fn judge<'a>(contents: &'a Contents, subject: &Subject) -> Vec<Verdict<'a>> {
 fn print(subject: &Subject, verdicts: &[Verdict<'_>], out: &mut Terminal) {
     out.line(&subject.name);
     let any_counts = verdicts.iter().any(|verdict| verdict.counts);
+    let mut uses = HashMap::<&str, usize>::new();
     for verdict in verdicts {
-        let name = printable(&verdict.module.name);
+        *uses.entry(&verdict.module.name).or_default() += 1;
+    }
+    for verdict in verdicts {
+        let name = match uses[&*verdict.module.name] > 1 {
+            true => format!("{} in {}", verdict.module.name, verdict.library.name),
+            false => verdict.module.name.clone(),
+        };
+        let name = printable(&name);
         let result = match verdict.choice {
             Some(choice) => {
                 let remarks = [
@@ -129,6 +138,7 @@ fn to_json(subject: &Subject, verdicts: &[Verdict<'_>]) -> Value {
         let reasons =
             reasons.map(|(image, why)| json::join(json::image(image), json!({"reason": why})));
         json!({
+            "library": verdict.library.name,
             "module": verdict.module.name,
             "counts": verdict.counts,
             "chosen": chosen,
@@ -138,7 +148,7 @@ fn to_json(subject: &Subject, verdicts: &[Verdict<'_>]) -> Value {
     json!({
         "gpu": subject.platform.gpu().to_string(),
         "driver": subject.platform.cuda().map(|cuda| json::driver(cuda.driver)),
-        "name": subject.name,
+        "text": subject.name,
         "modules": verdicts.iter().map(module).collect::<Value>(),
     })
 }

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_packer::Result;
@@ -19,7 +19,7 @@ use crate::{json, options};
 length, and what shrinks is the wheel or archive that it is shipped in.
 
 Example:
-  kernpack slim dist/mylib.whl -o slim/mylib.whl --gpus 'T4 A100 H100 future' --recompress"
+  kernpack slim build/mylib.whl -o dist/mylib.whl --gpus 'T4 A100 H100 future' --recompress"
 )]
 pub(crate) struct Args {
     /// The file or folder
@@ -28,14 +28,14 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// Keep only what these GPUs could get; `future` keeps PTX for GPUs yet to come
-    #[arg(long, value_name = "LIST")]
+    #[arg(long, value_name = "LIST", alias = "gpu")]
     gpus: Vec<String>,
-    /// Rewrite fatbin entries as zstd, which needs driver 550
+    /// Rewrite fatbin entries as zstd, which needs driver 550, and packs where that shrinks them
     #[arg(long)]
     recompress: bool,
-    /// The level of a pack that is written anew
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    level: LevelName,
+    /// Write each pack anew at this level [default: only those that change, at default]
+    #[arg(long, value_enum, ignore_case = true)]
+    level: Option<LevelName>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -46,12 +46,12 @@ impl Args {
         let options = Options {
             gpus: options::gpu_list(&self.gpus, gpus::parse, out)?,
             recompress: self.recompress,
-            level: self.level.into(),
+            level: self.level.map(Into::into),
         };
         let done = slim(&self.file, &self.output, &options, progress_bar("slimming"))?;
         out.warnings(&done.warnings);
         if self.json {
-            out.json(&to_json(&done));
+            out.json(to_json(&self.output, &done));
             return Ok(Status::Yes);
         }
         pairs(&done).for_each(|(before, after)| print(before, after, out));
@@ -132,7 +132,7 @@ fn labelled(label: &str, text: &str, out: &mut Terminal) {
     out.line(format_args!("  {label}   {}", text.replace('\n', &indent)));
 }
 
-fn to_json(done: &Slimmed) -> Value {
+fn to_json(path: &Path, done: &Slimmed) -> Value {
     let state = |library: &Library| {
         json!({
             "image_count": library.images().count(),
@@ -142,12 +142,12 @@ fn to_json(done: &Slimmed) -> Value {
         })
     };
     let libraries = pairs(done).map(|(before, after)| {
-        json!({"library": before.name, "before": state(before), "after": after.map(state)})
+        json!({"library": before.name, "old": state(before), "new": after.map(state)})
     });
     json!({
-        "size_before": done.before.size,
-        "size_after": done.after.size,
+        "output": path.to_string_lossy(),
+        "old_size": done.before.size,
+        "new_size": done.after.size,
         "libraries": libraries.collect::<Value>(),
-        "warnings": done.warnings,
     })
 }

@@ -7,6 +7,7 @@ use kernpack_packer::verify::{self, Load};
 use kernpack_packer::{Error, ErrorKind, Result, machine};
 use serde_json::{Value, json};
 
+use crate::json;
 use crate::terminal::{Status, Terminal, progress_bar};
 
 /// Decode every image and check it for damage
@@ -47,11 +48,11 @@ impl Args {
 
         let images = contents.images().count();
         if self.json {
-            out.json(&json!({
-                "ok": problems.is_empty() && loaded,
+            out.json(json!({
+                "passed": problems.is_empty() && loaded,
                 "image_count": images,
                 "problems": problems.iter().map(Error::to_string).collect::<Value>(),
-                "devices": loads.iter().map(|(device, all)| to_json(device, all)).collect::<Value>(),
+                "gpus": loads.iter().map(|(device, all)| to_json(device, all)).collect::<Value>(),
             }));
         } else if problems.is_empty() {
             let (modules, images) = (
@@ -106,12 +107,15 @@ fn to_json(device: &Device, loads: &[(&Module, Load)]) -> Value {
             "result": "loaded",
             "kind": origin.image().kind().to_string(),
             "target": origin.image().target().to_string(),
-            "kernels": kernels,
+            "kernel_count": kernels,
         }),
         Load::NeedsLinking => json!({"module": module.name, "result": "needs_linking"}),
         Load::Failed(error) => {
             json!({"module": module.name, "result": "failed", "error": error.to_string()})
         }
     });
-    json!({"ordinal": device.ordinal(), "name": device.name(), "modules": modules.collect::<Value>()})
+    json::join(
+        json::device(device),
+        json!({"modules": modules.collect::<Value>()}),
+    )
 }

@@ -1,6 +1,7 @@
 //! The report as Markdown, for a CI summary.
 
 use kernpack_packer::sizes::Node;
+use kernpack_packer::sizes::Role;
 use kernpack_packer::text::{printable, size};
 
 use super::{LEGEND, Matrix, Report, cell};
@@ -27,7 +28,7 @@ pub(crate) fn render(report: &Report<'_>) -> String {
         .iter()
         .flat_map(|it| it.children.iter().map(move |target| (it, target)));
     let kernels = targets.clone().flat_map(|(library, target)| {
-        let kernels = target.children.iter().filter(|it| it.is_kernel);
+        let kernels = target.children.iter().filter(|it| it.role == Role::Kernel);
         kernels.map(move |kernel| vec![library, target, kernel])
     });
     parts.extend([

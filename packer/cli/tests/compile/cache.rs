@@ -94,6 +94,19 @@ fn flags_and_the_compiler_are_part_of_the_key() {
 }
 
 #[test]
+#[ignore = "needs ptxas"]
+fn the_option_file_of_ptxas_is_part_of_the_key() {
+    let project = Project::with_cuda13();
+    project.copy("images/saxpy.compute_75.ptx", "saxpy.ptx");
+    let [first, second] = ["-O0", "-O3"].map(|option| {
+        project.write("more", option);
+        project.pack(0, &["saxpy.ptx", "--arch=8.0", "--", "-Xptxas=-optf,more"]);
+        project.output().digest()
+    });
+    assert_ne!(first, second);
+}
+
+#[test]
 #[ignore = "needs nvcc"]
 fn a_script_is_asked_which_toolkit_it_starts() {
     let project = Project::with_cuda13();
