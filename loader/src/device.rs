@@ -1,8 +1,9 @@
 //! The GPUs of this machine.
 
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kernpack_formats::target::Sm;
 
@@ -115,6 +116,17 @@ impl Device {
     /// The `CUcontext`, to make current before launching. It is made now if it does not exist yet.
     pub fn raw_context(&self) -> Result<*mut c_void> {
         Ok(self.context()?.as_raw())
+    }
+
+    /// Keeps the first context that is given for each GPU until the process ends.
+    ///
+    /// For the C and Python bindings. Their callers name a GPU by its number, have nothing to hold
+    /// its primary context by, and would lose its memory with the last module.
+    #[doc(hidden)]
+    pub fn keep_context(&self) {
+        static KEPT: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
+        let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.entry(self.ordinal()).or_insert_with(|| self.clone());
     }
 
     pub(crate) fn has_context(&self) -> bool {

@@ -1,9 +1,7 @@
 //! Loading a module through NVIDIA's driver.
 
-use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
 
 use kernpack::Device;
 
@@ -55,7 +53,7 @@ pub unsafe extern "C" fn kernpack_pack_load(
         };
         let inner = pack.inner.load(name, &device)?;
         if is_numbered {
-            keep(&device);
+            device.keep_context();
         }
         Ok(Module {
             context: device.raw_context()?.cast(),
@@ -66,15 +64,6 @@ pub unsafe extern "C" fn kernpack_pack_load(
     };
     // SAFETY: the contract.
     unsafe { create(out, load) }
-}
-
-/// Keeps a GPU's primary context for good. The caller has nothing else to hold it by, and would
-/// lose its memory with the last module.
-fn keep(device: &Device) {
-    static KEPT: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
-    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    kept.entry(device.ordinal())
-        .or_insert_with(|| device.clone());
 }
 
 /// Finds a kernel by its symbol, which is mangled unless the kernel is `extern "C"`.

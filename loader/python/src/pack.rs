@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use kernpack::{Device, ErrorKind, Platform};
 use pyo3::exceptions::PyValueError;
@@ -105,7 +104,7 @@ impl Pack {
             let (is_numbered, device) = (device.is_some(), open_device(device)?);
             let loaded = self.0.load(module, &device).map_err(exception)?;
             if is_numbered {
-                keep(&device);
+                device.keep_context();
             }
             let context = device.raw_context().map_err(exception)?;
             Ok(Module::new(loaded, context.addr()))
@@ -128,15 +127,6 @@ fn open_device(number: Option<i64>) -> PyResult<Device> {
         }
     };
     device.map_err(exception)
-}
-
-/// Keeps a GPU's primary context for good. The caller has nothing else to hold it by, and would
-/// lose its memory with the last module.
-fn keep(device: &Device) {
-    static KEPT: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
-    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    kept.entry(device.ordinal())
-        .or_insert_with(|| device.clone());
 }
 
 #[pymethods]
