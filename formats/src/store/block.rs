@@ -2,45 +2,29 @@
 
 use std::sync::Arc;
 
+use super::numbered::numbered;
 use crate::codec::code::word::WORD_LEN;
 use crate::codec::code::{modelled, streams};
 use crate::codec::{Buffer, Decoded, zstd};
 use crate::image::Novelty;
 use crate::{Digest, Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Codec {
-    Stored,
-    Zstd,
-    CodeStreams,
-    CodeModel,
-    /// One of a later release.
-    Unknown(u8),
+numbered! {
+    Codec {
+        Stored = 0,
+        Zstd = 1,
+        CodeStreams = 2,
+        CodeModel = 3,
+    }
 }
 
 impl Codec {
-    /// By the number that is stored.
-    const KNOWN: [Self; 4] = [Self::Stored, Self::Zstd, Self::CodeStreams, Self::CodeModel];
-
     /// What the tables of a block count for in an image's footprint, however short the block is.
     pub(super) fn overhead(self) -> u64 {
         match self {
             Self::Stored | Self::Unknown(_) => 0,
             Self::Zstd | Self::CodeStreams => 64 << 10,
             Self::CodeModel => 4 << 20,
-        }
-    }
-
-    pub(super) fn from_number(number: u8) -> Self {
-        let known = Self::KNOWN.get(usize::from(number));
-        known.copied().unwrap_or(Self::Unknown(number))
-    }
-
-    #[cfg(feature = "encode")]
-    pub(super) fn number(self) -> u8 {
-        match self {
-            Self::Unknown(number) => number,
-            known => Self::KNOWN.iter().take_while(|&&it| it != known).count() as u8,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::numbered::numbered;
 use crate::codec::elf::{self, Frame, part};
 use crate::codec::ptx;
 use crate::codec::rope::Rope;
@@ -11,32 +12,15 @@ use crate::{Error, Result};
 /// An image is at most this many times as long as its parts.
 const MAX_GROWTH: u64 = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Form {
-    Plain,
-    Ptx,
-    Elf,
-    /// One of a later release.
-    Unknown(u8),
+numbered! {
+    Form {
+        Plain = 0,
+        Ptx = 1,
+        Elf = 2,
+    }
 }
 
 impl Form {
-    /// By the number that is stored.
-    const KNOWN: [Self; 3] = [Self::Plain, Self::Ptx, Self::Elf];
-
-    pub(super) fn from_number(number: u8) -> Self {
-        let known = Self::KNOWN.get(usize::from(number));
-        known.copied().unwrap_or(Self::Unknown(number))
-    }
-
-    #[cfg(feature = "encode")]
-    pub(super) fn number(self) -> u8 {
-        match self {
-            Self::Unknown(number) => number,
-            known => Self::KNOWN.iter().take_while(|&&it| it != known).count() as u8,
-        }
-    }
-
     /// The parts that an image of this form has.
     pub(super) fn parts(self) -> Range<usize> {
         match self {

@@ -9,6 +9,7 @@ mod decode;
 #[cfg(feature = "encode")]
 mod encode;
 mod form;
+mod numbered;
 mod table;
 #[cfg(test)]
 mod tests;
