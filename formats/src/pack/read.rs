@@ -76,8 +76,8 @@ pub(super) fn read_index(header: &Header, stored: &[u8]) -> Result<(Catalog, Sto
     let (mut catalog, block_table) = index::parse(&index)?;
     let payload_len = header.index_offset - Header::LEN as u64;
     let store = Store::parse(block_table, &catalog.images, payload_len)?;
-    for (position, image) in catalog.images.iter_mut().enumerate() {
-        image.novelty = image.novelty.or(store.novelty(position));
+    for (image, novelty) in catalog.images.iter_mut().zip(store.novelties()) {
+        image.novelty = image.novelty.or(novelty);
     }
     Ok((catalog, store))
 }

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
-use super::block;
+use super::block::{self, Codec};
 use super::cache::Cache;
+use super::form::Form;
 use super::table::{Extent, Recipe, Table};
 use crate::bytes::slice;
 use crate::codec::elf::part;
@@ -119,9 +120,15 @@ impl Store {
         })
     }
 
-    /// What this release lacks to decode an image.
-    pub fn novelty(&self, image: usize) -> Option<Novelty> {
-        self.table.novelty(self.table.recipes.get(image)?)
+    /// What this release lacks to decode each image.
+    pub fn novelties(&self) -> impl Iterator<Item = Option<Novelty>> {
+        // Opening a pack that has nothing new should not follow every extent.
+        let mut blocks = self.table.blocks.iter();
+        let has_new_codec = blocks.any(|block| matches!(block.codec, Codec::Unknown(_)));
+        self.table.recipes.iter().map(move |recipe| {
+            let may_be_new = has_new_codec || matches!(recipe.form, Form::Unknown(_));
+            may_be_new.then(|| self.table.novelty(recipe)).flatten()
+        })
     }
 
     /// The images that need a block whose hash is wrong. Nothing is decoded.
