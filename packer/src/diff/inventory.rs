@@ -92,26 +92,20 @@ pub(super) fn kernel_changes<'a>(
     let names = old.iter().chain(&new).flat_map(|it| it.kernels.keys());
     let new_images = new.iter().flat_map(|it| it.library.images());
     let new_targets: BTreeSet<String> = new_images.map(|image| image.info.to_string()).collect();
-    let inventories = old.iter().chain(&new);
-    let infos = inventories
-        .flat_map(|it| it.library.images())
-        .map(|it| &it.info);
-    let infos: HashMap<String, &ImageInfo> = infos.map(|it| (it.to_string(), it)).collect();
     let change = |name: &String| {
         let [old, new] = [old, new].map(|it| Some(largest_by_target(it?.kernels.get(name)?)));
         let changes: Vec<_> = match (&old, &new) {
             // A target that is gone altogether is told once, and not for each kernel.
             (Some(old), Some(new)) => (old.iter())
-                .filter(|(image, _)| new_targets.contains(*image))
-                .map(|(image, &old)| (image, Some(old), new.get(image).copied()))
+                .filter(|(target, _)| new_targets.contains(*target))
+                .map(|(target, &(image, old))| (image, Some(old), new.get(target).map(|it| it.1)))
                 .filter(|(_, old, new)| old != new)
                 .collect(),
-            (Some(old), None) => old
-                .iter()
-                .map(|(image, &it)| (image, Some(it), None))
+            (Some(old), None) => (old.values())
+                .map(|&(image, size)| (image, Some(size), None))
                 .collect(),
-            (None, new) => (new.iter().flatten())
-                .map(|(image, &it)| (image, None, Some(it)))
+            (None, new) => (new.iter().flat_map(BTreeMap::values))
+                .map(|&(image, size)| (image, None, Some(size)))
                 .collect(),
         };
         // Removal from one target is not to hide behind growth, nor growth behind shrinking.
@@ -125,7 +119,7 @@ pub(super) fn kernel_changes<'a>(
         let (image, old, new) = changes.into_iter().max_by_key(weight)?;
         Some(KernelChange {
             name: name.clone(),
-            image: infos.get(image)?,
+            image,
             old,
             new,
         })
@@ -139,16 +133,17 @@ pub(super) fn kernel_changes<'a>(
     changes
 }
 
-/// A kernel's size by kind and target. PTX counts only where there is no machine code.
-fn largest_by_target(sizes: &[(&ImageInfo, u64)]) -> BTreeMap<String, u64> {
+/// A kernel's size by kind and target, with an image of those. PTX counts only where there is no
+/// machine code.
+fn largest_by_target<'a>(sizes: &[(&'a ImageInfo, u64)]) -> BTreeMap<String, (&'a ImageInfo, u64)> {
     let has_code = sizes.iter().any(|(info, _)| info.kind != ImageKind::PTX);
     let mut largest = BTreeMap::new();
-    for (info, size) in sizes
+    for &(info, size) in sizes
         .iter()
         .filter(|it| !has_code || it.0.kind != ImageKind::PTX)
     {
-        let known: &mut u64 = largest.entry(info.to_string()).or_default();
-        *known = (*known).max(*size);
+        let (_, known) = largest.entry(info.to_string()).or_insert((info, size));
+        *known = size.max(*known);
     }
     largest
 }

@@ -36,20 +36,20 @@ pub(super) fn files(folder: &Path, exclude: Option<&Path>) -> (Vec<(PathBuf, u64
     // `libk.so` is a second name of `libk.so.1`, and `lib/` of `lib64/`. But a link to an image
     // names a module of its own.
     let root = fs::canonicalize(folder).unwrap_or_default();
-    entries.sort_by_cached_key(|entry| {
-        fs::canonicalize(entry.path()).ok() != Some(root.join(entry.relative_path()))
-    });
+    let mut entries: Vec<_> = (entries.into_iter())
+        .map(|entry| (fs::canonicalize(entry.path()).ok(), entry))
+        .collect();
+    entries.sort_by_cached_key(|(real, entry)| *real != Some(root.join(entry.relative_path())));
     let exclude = exclude.and_then(|path| fs::canonicalize(path).ok());
     let mut seen = HashSet::new();
-    entries.retain(|entry| {
-        let real = fs::canonicalize(entry.path()).ok();
+    entries.retain(|(real, entry)| {
         let parent = fs::canonicalize(output::folder_of(entry.path())).unwrap_or_default();
         let stem = names::stem(&parent.join(entry.file_name()).to_string_lossy()).0;
-        real.is_none() || (real != exclude && seen.insert((real, stem)))
+        real.is_none() || (*real != exclude && seen.insert((real.clone(), stem)))
     });
     let len = |entry: &walkdir::DirEntry| entry.metadata().map_or(0, |found| found.len());
     let files = entries
         .iter()
-        .map(|entry| (entry.path().to_owned(), len(entry)));
+        .map(|(_, entry)| (entry.path().to_owned(), len(entry)));
     (files.collect(), problems)
 }
