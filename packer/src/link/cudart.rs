@@ -56,11 +56,10 @@ impl Cudart {
                 && names("cuLibraryLoadData\0")
             {
                 true => Ok(Self::Static),
-                false => Err(
+                false => Err(String::from(
                     "it has no CUDA runtime, or a static one that is not of CUDA 12 or 13, or it is \
-                     linked with `-static`"
-.into(),
-                ),
+                     linked with `-static`",
+                )),
             };
         }
         match shared_major(linked) {

@@ -1,7 +1,6 @@
 //! The report as Markdown, for a CI summary.
 
-use kernpack_packer::sizes::Node;
-use kernpack_packer::sizes::Role;
+use kernpack_packer::sizes::{Node, Role};
 use kernpack_packer::text::{printable, size};
 
 use super::{LEGEND, Matrix, Report, cell};
