@@ -27,17 +27,6 @@ add_custom_target(cargo ALL
   WORKING_DIRECTORY "${root}"
   USES_TERMINAL VERBATIM)
 
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # The runtime of `kernpack link` ends up in other people's programs, so it is always a release
-  # build. The command looks for it in lib/, whatever CMAKE_INSTALL_LIBDIR is.
-  add_custom_command(TARGET cargo POST_BUILD
-    COMMAND "${CARGO}" build --locked --release --target-dir "${CARGO_TARGET_DIR}"
-            --package kernpack-cudart
-    WORKING_DIRECTORY "${root}"
-    VERBATIM)
-  install(FILES "${CARGO_TARGET_DIR}/release/libkernpack_cudart.a" DESTINATION lib/kernpack)
-endif()
-
 set(static_name "${CMAKE_STATIC_LIBRARY_PREFIX}kernpack_c${CMAKE_STATIC_LIBRARY_SUFFIX}")
 set(shared_name "${CMAKE_SHARED_LIBRARY_PREFIX}kernpack_c${CMAKE_SHARED_LIBRARY_SUFFIX}")
 set(command_name "kernpack${CMAKE_EXECUTABLE_SUFFIX}")

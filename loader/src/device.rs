@@ -81,7 +81,7 @@ impl Device {
         let (name, capability) = (driver.device_name(id)?, driver.capability(id)?);
         let device_name = format!("GPU {ordinal} ({name}, {})", Sm::plain(capability));
         let platform = Platform(select::Platform {
-            jit: jit_from_environment(),
+            jit: Jit::from_variables(|name| env::var_os(name)),
             device_name: Some(device_name.into()),
             ..select::Platform::detected(capability, driver.version())
         });
@@ -159,24 +159,6 @@ impl Device {
         // Threads that race here retain the same context, and all but one release it again.
         let primary = Context::primary(state.driver, state.id)?;
         Ok(state.context.get_or_init(|| Arc::new(primary)))
-    }
-}
-
-/// The JIT policy that NVIDIA's driver would take from the environment.
-fn jit_from_environment() -> Jit {
-    // If a variable is set at all, even to 0, the driver ignores its short form.
-    let is_on = |long: &str, short: &str| {
-        env::var_os(long)
-            .or_else(|| env::var_os(short))
-            .is_some_and(|value| value == "1")
-    };
-    let forced = is_on("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT");
-    let disabled = is_on("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT");
-    match (forced, disabled) {
-        (false, false) => Jit::Allow,
-        (true, false) => Jit::Force,
-        (false, true) => Jit::Disable,
-        (true, true) => Jit::ForceAndDisable,
     }
 }
 

@@ -64,3 +64,27 @@ fn images_outlive_their_pack_but_its_threads_do_not() {
         assert_eq!(image.to_bytes().unwrap().len() as u64, image.size());
     }
 }
+
+#[cfg(unix)]
+#[test]
+#[expect(unsafe_code, reason = "only the C library can fork")]
+fn a_forked_child_does_not_wait_for_its_parents_threads() {
+    let (pack, _token) = prefetching_pack();
+    let platform = Platform::named("H100", None).unwrap();
+    // SAFETY: the child only allocates, which the C library allows, and then exits at once.
+    let status = unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(10);
+            let selection = pack.select("saxpy", &platform);
+            let is_decoded =
+                selection.is_ok_and(|found| found.best().is_ok_and(|best| best.to_bytes().is_ok()));
+            drop(pack);
+            libc::_exit((!is_decoded).into());
+        }
+        let mut status = -1;
+        libc::waitpid(child, &raw mut status, 0);
+        status
+    };
+    assert_eq!(status, 0);
+}

@@ -2,7 +2,7 @@
 """link-measure.py --launch FOLDER
 link-measure.py --start FOLDER PROGRAM [ARGUMENT...]
 
-Times a program in FOLDER/ordinary against the same in FOLDER/packed, on a GPU. They take turns.
+Times a program in FOLDER/ordinary against the same in FOLDER/linked, on a GPU. They take turns.
 """
 
 import ctypes
@@ -43,7 +43,7 @@ def start(folder: Path, program: str, *arguments: str) -> float:
 
 
 def main(what: str, folder: str, *command: str) -> None:
-    links = [Path(folder, link).resolve() for link in ["ordinary", "packed"]]
+    links = [Path(folder, link).resolve() for link in ["ordinary", "linked"]]
     if what == "--start":
         runs = (partial(start, link, *command) for link in links)
         compare(f"{folder}: ms from the start to the first kernel", STARTS, *runs)

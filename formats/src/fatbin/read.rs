@@ -129,6 +129,12 @@ impl<'a> Entry<'a> {
         Ok(vec![member(self.header, self.whole_header(), payload, 0)?])
     }
 
+    /// The value of [`ImageInfo::entry_header`] with which [`entry`](super::entry) makes this entry
+    /// again, with all its flags and names, but uncompressed.
+    pub fn header_to_keep(&self) -> Vec<u8> {
+        header_to_keep(self.header, self.whole_header())
+    }
+
     fn concatenated_members(&self, stream: &[u8]) -> Result<Vec<Member>> {
         let what = "the table of concatenated entries";
         let mut cursor = Cursor::at(self.whole_header(), self.header.options_record.into(), what)?;
@@ -245,7 +251,7 @@ fn member(
 }
 
 /// Describes an image that kernpack cannot parse, such as LTO-IR, from its entry's header alone.
-fn describe_by_header(mut header: EntryHeader, whole_header: &[u8], payload: &[u8]) -> ImageInfo {
+fn describe_by_header(header: EntryHeader, whole_header: &[u8], payload: &[u8]) -> ImageInfo {
     let kind = match header.kind {
         kind::LTO_IR => ImageKind::LTO_IR,
         _ => ImageKind::OTHER,
@@ -256,9 +262,15 @@ fn describe_by_header(mut header: EntryHeader, whole_header: &[u8], payload: &[u
         payload.len() as u64,
     );
     info.version = Some(Version::new(header.major, header.minor));
+    info.entry_header = Some(header_to_keep(header, whole_header));
+    info
+}
+
+/// An entry's whole header, without what it says of how the image was stored.
+fn header_to_keep(mut header: EntryHeader, whole_header: &[u8]) -> Vec<u8> {
     header.payload_offset = whole_header.len() as u32;
+    // An obfuscated image is kept as it is stored, so its lengths and its compression still hold.
     if !header.is_obfuscated() {
-        // The image is kept decompressed, so how it was stored is no longer a property of it.
         header = EntryHeader {
             payload_len: 0,
             compressed_len: 0,
@@ -267,6 +279,5 @@ fn describe_by_header(mut header: EntryHeader, whole_header: &[u8], payload: &[u
             ..header
         };
     }
-    info.entry_header = Some([&header.to_bytes(), &whole_header[EntryHeader::LEN..]].concat());
-    info
+    [&header.to_bytes(), &whole_header[EntryHeader::LEN..]].concat()
 }

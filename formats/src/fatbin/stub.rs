@@ -1,41 +1,62 @@
-//! What `kernpack link` leaves of a fatbin whose images have moved to a pack.
+//! What stands in a host file for a fatbin whose images have moved to a pack.
 //!
-//! A stub is a fatbin without entries, so a driver that is given one finds no image. The checksum
-//! of the pack's header and the position of its module follow.
+//! A stub starts as a fatbin without entries, so a driver that is given one finds no image.
+//! `docs/format.md` has the layout.
 
 use super::{HEADER_LEN, START};
-use crate::pack::Header;
 
-pub const LEN: usize = HEADER_LEN + 2 * size_of::<u64>();
+/// What follows the empty fatbin in every stub.
+const MARK: [u8; 8] = *b"kernstub";
+
+/// The bytes with which every stub starts.
+pub const PREFIX: [[u8; 8]; 3] = [START, [0; 8], MARK];
 
 /// Stands in for the module's position if none of the fatbin's images was kept.
 pub const NO_MODULE: u64 = u64::MAX;
 
-/// The bytes with which every stub of `pack` starts: an empty fatbin, then the pack's checksum.
-fn start(pack: &[u8]) -> [[u8; 8]; 3] {
-    let checksum = pack.get(..Header::LEN).and_then(<[u8]>::last_chunk);
-    [START, [0; 8], checksum.copied().unwrap_or_default()]
+/// Tells one build of the runtime from another. It is eight hex digits.
+pub type RuntimeId = [u8; 8];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stub {
+    /// The one runtime that serves this stub. Others in the process pass it on.
+    pub runtime: RuntimeId,
+    /// The position of its module in the pack.
+    pub module: u64,
+    /// The pack's address, minus the stub's.
+    pub distance_to_pack: i64,
 }
 
-/// The stub of the module at this position in `pack`.
-pub fn to_bytes(pack: &[u8], module: u64) -> Vec<u8> {
-    [start(pack).as_flattened(), &module.to_le_bytes()].concat()
-}
+impl Stub {
+    pub const LEN: usize = HEADER_LEN + 4 * 8;
 
-/// The position of a stub's module, or `None` if these bytes are no stub of `pack`.
-///
-/// Reading stops at the first byte that differs from a stub, so `bytes` may read from memory whose
-/// length is unknown.
-pub fn module(pack: &[u8], bytes: impl IntoIterator<Item = u8>) -> Option<u64> {
-    let mut bytes = bytes.into_iter();
-    for &expected in start(pack).as_flattened() {
-        bytes.next().filter(|&byte| byte == expected)?;
+    pub fn to_bytes(self) -> Vec<u8> {
+        let (module, distance) = (
+            self.module.to_le_bytes(),
+            self.distance_to_pack.to_le_bytes(),
+        );
+        [PREFIX, [self.runtime, module, distance]].concat().concat()
     }
-    let mut position = [0; 8];
-    for byte in &mut position {
-        *byte = bytes.next()?;
+
+    /// Reads the stub that `bytes` start with, if they start with one.
+    ///
+    /// Reading stops at the first byte that differs from a stub, so `bytes` may read from memory whose
+    /// length is unknown.
+    pub fn parse(bytes: impl IntoIterator<Item = u8>) -> Option<Self> {
+        let mut bytes = bytes.into_iter();
+        for &expected in PREFIX.as_flattened() {
+            bytes.next().filter(|&byte| byte == expected)?;
+        }
+        let mut fields = [[0; 8]; 3];
+        for byte in fields.as_flattened_mut() {
+            *byte = bytes.next()?;
+        }
+        Some(Self {
+            runtime: fields[0],
+            module: u64::from_le_bytes(fields[1]),
+            distance_to_pack: i64::from_le_bytes(fields[2]),
+        })
     }
-    Some(u64::from_le_bytes(position))
 }
 
 #[cfg(test)]
@@ -43,12 +64,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stub_belongs_to_one_pack() {
-        let (pack, other) = ([1; Header::LEN], [2; Header::LEN]);
-        let stub = to_bytes(&pack, 7);
-        assert_eq!(stub.len(), LEN);
-        assert_eq!(module(&pack, stub.clone()), Some(7));
-        assert_eq!(module(&other, stub.clone()), None);
-        assert_eq!(module(&pack, stub[..HEADER_LEN].to_vec()), None);
+    fn only_a_whole_stub_is_read_as_one() {
+        let stub = Stub {
+            runtime: *b"0123abcd",
+            module: 7,
+            distance_to_pack: -48,
+        };
+        let bytes = stub.to_bytes();
+        assert_eq!(bytes.len(), Stub::LEN);
+        assert_eq!(Stub::parse(bytes.clone()), Some(stub));
+        assert_eq!(Stub::parse(bytes[..Stub::LEN - 1].to_vec()), None);
+        assert_eq!(Stub::parse(crate::fatbin::emptied()), None);
     }
 }

@@ -1,6 +1,6 @@
 //! Writing fatbins as `fatbinary` does.
 
-use super::layout::{EntryHeader, START, flag, kind};
+use super::layout::{EntryHeader, HEADER_LEN, START, flag, kind};
 use crate::bytes::until_nul;
 use crate::elf::Elf;
 use crate::gpus::nvidia;
@@ -10,15 +10,31 @@ use crate::{Error, ImageInfo, ImageKind, Result};
 /// The first target whose entries repeat the cubin's `.nv.compat` section.
 const FIRST_MERCURY_SM: u16 = 100;
 
-pub fn assemble(entries: &[impl AsRef<[u8]>]) -> Vec<u8> {
-    let len: usize = entries.iter().map(|entry| entry.as_ref().len()).sum();
-    let mut fatbin = Vec::with_capacity(super::HEADER_LEN + len);
-    fatbin.extend(START);
-    fatbin.extend((len as u64).to_le_bytes());
-    for entry in entries {
-        fatbin.extend_from_slice(entry.as_ref());
+/// A fatbin that is being put together from uncompressed entries.
+pub struct Builder(Vec<u8>);
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self([START, [0; 8]].concat())
     }
-    fatbin
+}
+
+impl Builder {
+    pub fn add(&mut self, info: &ImageInfo, image: &[u8]) -> Result<()> {
+        append_entry(&mut self.0, info, image)
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        let len = (self.0.len() - HEADER_LEN) as u64;
+        self.0[START.len()..HEADER_LEN].copy_from_slice(&len.to_le_bytes());
+        self.0
+    }
+}
+
+pub fn assemble(entries: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let mut fatbin = Builder::default();
+    (entries.iter()).for_each(|entry| fatbin.0.extend_from_slice(entry.as_ref()));
+    fatbin.finish()
 }
 
 /// A fatbin without entries, followed by a mark that tells it from a constant in some program.
@@ -32,12 +48,18 @@ pub fn emptied() -> Vec<u8> {
 
 /// The uncompressed entry of an image.
 pub fn entry(info: &ImageInfo, image: &[u8]) -> Result<Vec<u8>> {
+    let mut entry = Vec::new();
+    append_entry(&mut entry, info, image).map(|()| entry)
+}
+
+fn append_entry(out: &mut Vec<u8>, info: &ImageInfo, image: &[u8]) -> Result<()> {
+    let payload: &[&[u8]] = match info.kind {
+        ImageKind::PTX => &[until_nul(image), &[0]],
+        _ => &[image],
+    };
     if let Some(whole_header) = &info.entry_header {
-        return join(
-            EntryHeader::parse(whole_header)?,
-            &whole_header[EntryHeader::LEN..],
-            &[image],
-        );
+        let header = EntryHeader::parse(whole_header)?;
+        return join(out, header, &whole_header[EntryHeader::LEN..], payload);
     }
     let cannot = || Error::unsupported(format!("a fatbin cannot hold a {info}"));
     // An entry must name a target, and Tile IR from a file of its own has none.
@@ -60,12 +82,12 @@ pub fn entry(info: &ImageInfo, image: &[u8]) -> Result<Vec<u8>> {
             (header.kind, header.major, header.minor) = (kind::PTX, isa.major(), isa.minor());
             // cuobjdump refuses PTX without an options record, so it gets one even if that is empty.
             let options = options_record(&mut header, &[], info.jit_options.as_bytes());
-            join(header, &options, &[until_nul(image), &[0]])
+            join(out, header, &options, payload)
         }
         (ImageKind::TILE_IR, Some(version)) => {
             (header.kind, header.major) = (kind::TILE_IR, version.major() << 8 | version.minor());
             let options = options_record(&mut header, &[], &[]);
-            join(header, &options, &[image])
+            join(out, header, &options, payload)
         }
         (ImageKind::CUBIN, _) => {
             let elf = Elf::parse(image)?;
@@ -77,7 +99,7 @@ pub fn entry(info: &ImageInfo, image: &[u8]) -> Result<Vec<u8>> {
                     options = options_record(&mut header, &[0], compat.bytes);
                 }
             }
-            join(header, &options, &[image])
+            join(out, header, &options, payload)
         }
         _ => Err(cannot()),
     }
@@ -92,8 +114,13 @@ fn options_record(header: &mut EntryHeader, lead: &[u8], value: &[u8]) -> Vec<u8
     record
 }
 
-/// Joins the parts of an entry, and sets the header's lengths to match.
-fn join(mut header: EntryHeader, strings: &[u8], payload: &[&[u8]]) -> Result<Vec<u8>> {
+/// Appends the parts of an entry to `out`, with the header's lengths set to match.
+fn join(
+    out: &mut Vec<u8>,
+    mut header: EntryHeader,
+    strings: &[u8],
+    payload: &[&[u8]],
+) -> Result<()> {
     let header_len = EntryHeader::LEN + strings.len();
     let payload_len = payload
         .iter()
@@ -103,14 +130,14 @@ fn join(mut header: EntryHeader, strings: &[u8], payload: &[&[u8]]) -> Result<Ve
     header.payload_offset =
         u32::try_from(header_len).map_err(|_| Error::limit("an entry's options are too long"))?;
     header.payload_len = payload_len as u64;
-    let mut entry = header.to_bytes();
-    entry.reserve_exact(strings.len() + payload_len);
-    entry.extend_from_slice(strings);
-    for part in payload {
-        entry.extend_from_slice(part);
-    }
-    entry.resize(header_len + payload_len, 0);
-    Ok(entry)
+    let end = out.len() + header_len + payload_len;
+    let reserved = out.try_reserve_exact(header_len + payload_len);
+    reserved.map_err(|_| Error::limit("there is not enough memory for a fatbin"))?;
+    out.extend(header.to_bytes());
+    out.extend_from_slice(strings);
+    payload.iter().for_each(|part| out.extend_from_slice(part));
+    out.resize(end, 0);
+    Ok(())
 }
 
 /// The entry as `fatbinary --compress-mode=size` would store it, if that makes it shorter.
@@ -129,6 +156,7 @@ pub fn recompress(entry: &super::Entry<'_>) -> Result<Option<Vec<u8>>> {
     };
     header.flags = header.flags & !flag::COMPRESSION | flag::ZSTD;
     (header.compressed_len, header.decompressed_len) = (compressed_len, payload.len() as u64);
-    let rewritten = join(header, &entry.whole_header()[EntryHeader::LEN..], &[&frame])?;
+    let (mut rewritten, strings) = (Vec::new(), &entry.whole_header()[EntryHeader::LEN..]);
+    join(&mut rewritten, header, strings, &[&frame])?;
     Ok(Some(rewritten).filter(|rewritten| rewritten.len() < entry.bytes.len()))
 }

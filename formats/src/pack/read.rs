@@ -3,7 +3,7 @@
 use super::{Catalog, Header, index};
 use crate::bytes::slice;
 use crate::codec::zstd;
-use crate::store::Store;
+use crate::store::{Contention, Store};
 use crate::{Digest, Error, Result};
 
 /// Whatever keeps a pack's bytes alive: a slice, a vector or a mapped file.
@@ -30,6 +30,13 @@ impl Reader {
             catalog,
             store,
         })
+    }
+
+    /// Sets what a thread does that needs a block which another thread is decoding.
+    #[must_use]
+    pub fn with_contention(mut self, contention: Contention) -> Self {
+        self.store.set_contention(contention);
+        self
     }
 
     /// The pack's bytes, from its magic to its end.

@@ -26,6 +26,27 @@ pub enum Jit {
     ForceAndDisable,
 }
 
+impl Jit {
+    /// The policy that NVIDIA's driver takes from an environment, whose variables `get` looks up.
+    #[doc(hidden)]
+    pub fn from_variables(get: impl Fn(&str) -> Option<std::ffi::OsString>) -> Self {
+        // If a variable is set at all, even to 0, the driver ignores its short form.
+        let is_on = |long, short| {
+            get(long)
+                .or_else(|| get(short))
+                .is_some_and(|value| value == "1")
+        };
+        let forced = is_on("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT");
+        let disabled = is_on("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT");
+        match (forced, disabled) {
+            (false, false) => Self::Allow,
+            (true, false) => Self::Force,
+            (false, true) => Self::Disable,
+            (true, true) => Self::ForceAndDisable,
+        }
+    }
+}
+
 /// A GPU with its driver, and whether that driver may compile PTX.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Platform {

@@ -1,23 +1,33 @@
 //! Values that are costly to make, shared between threads and kept up to a budget.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::Result;
 
-/// A value for each key below a fixed count.
-pub(super) struct Cache<T> {
-    /// A slot is locked while its value is being made, so that no other thread makes it too.
-    /// A slot finds its value for as long as anyone holds the value, even after it has left `kept`.
-    slots: Vec<Mutex<Weak<T>>>,
-    kept: Mutex<Kept<T>>,
-    budget: usize,
+/// What a thread does when it needs something that another thread is busy with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Contention {
+    /// It does without the cache. This is right inside other people's programs: there the other thread
+    /// may be waiting for this one, or may not exist, since `fork` copies locks but not their holders.
+    #[default]
+    Repeat,
+    /// It waits, so that no work is done twice.
+    Wait,
 }
 
-struct Kept<T> {
+/// A value for each key below a fixed count.
+pub(super) struct Cache<T> {
+    /// A slot is locked while its value is being made.
+    /// A slot finds its value for as long as anyone holds the value, even after it has left `kept`.
+    slots: Vec<Mutex<Weak<T>>>,
     /// Values with their weights, the last used at the back.
-    values: VecDeque<(Arc<T>, usize)>,
-    weight: usize,
+    kept: Mutex<VecDeque<(Arc<T>, usize)>>,
+    /// The sum of those weights. It changes only while `kept` is locked.
+    weight: AtomicUsize,
+    budget: usize,
+    pub(super) contention: Contention,
 }
 
 /// Locks a mutex even if it is poisoned. No value in this crate is left half changed by a panic.
@@ -30,14 +40,20 @@ impl<T> Cache<T> {
     /// least the budget divided by this.
     const MAX_KEPT: usize = 4096;
 
-    pub(super) fn new(keys: usize, budget: usize) -> Self {
+    pub(super) fn new(keys: usize, budget: usize, contention: Contention) -> Self {
         Self {
             slots: (0..keys).map(|_| Mutex::default()).collect(),
-            kept: Mutex::new(Kept {
-                values: VecDeque::new(),
-                weight: 0,
-            }),
+            kept: Mutex::default(),
+            weight: AtomicUsize::new(0),
             budget,
+            contention,
+        }
+    }
+
+    fn lock<'a, U>(&self, mutex: &'a Mutex<U>) -> Option<MutexGuard<'a, U>> {
+        match self.contention {
+            Contention::Repeat => mutex.try_lock().ok(),
+            Contention::Wait => Some(lock(mutex)),
         }
     }
 
@@ -49,42 +65,47 @@ impl<T> Cache<T> {
     /// The value of `key`, which `make` makes if it is missing. To rule out a deadlock, `make` may
     /// ask this cache only for lower keys.
     pub(super) fn get(&self, key: usize, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let mut slot = lock(&self.slots[key]);
-        if let Some(value) = slot.upgrade() {
+        let slot = self.lock(&self.slots[key]);
+        if let Some(value) = slot.as_ref().and_then(|slot| slot.upgrade()) {
             return Ok(value);
         }
         let value = Arc::new(make()?);
-        *slot = Arc::downgrade(&value);
+        if let Some(mut slot) = slot {
+            *slot = Arc::downgrade(&value);
+        }
         Ok(value)
     }
 
     /// Keeps `value` alive until the budget is needed for later ones.
     pub(super) fn keep(&self, value: &Arc<T>, weight: usize) {
-        let mut kept = lock(&self.kept);
+        let Some(mut kept) = self.lock(&self.kept) else {
+            return;
+        };
+        let mut total = self.weight();
         let index = kept
-            .values
             .iter()
             .rposition(|(other, _)| Arc::ptr_eq(other, value));
-        if let Some((_, weight)) = index.and_then(|index| kept.values.remove(index)) {
-            kept.weight -= weight;
+        if let Some((_, weight)) = index.and_then(|index| kept.remove(index)) {
+            total -= weight;
         }
         let weight = weight.max(self.budget / Self::MAX_KEPT);
-        kept.values.push_back((Arc::clone(value), weight));
-        kept.weight += weight;
-        while kept.weight > self.budget {
-            kept.weight -= kept.values.pop_front().map_or(0, |(_, weight)| weight);
+        kept.push_back((Arc::clone(value), weight));
+        total += weight;
+        while total > self.budget {
+            total -= kept.pop_front().map_or(0, |(_, weight)| weight);
         }
+        self.weight.store(total, Ordering::Relaxed);
     }
 
-    #[cfg(test)]
     pub(super) fn weight(&self) -> usize {
-        lock(&self.kept).weight
+        self.weight.load(Ordering::Relaxed)
     }
 
     pub(super) fn clear(&self) {
-        let mut kept = lock(&self.kept);
-        kept.values.clear();
-        kept.weight = 0;
+        if let Some(mut kept) = self.lock(&self.kept) {
+            kept.clear();
+            self.weight.store(0, Ordering::Relaxed);
+        }
     }
 }
 
@@ -94,7 +115,7 @@ mod tests {
 
     #[test]
     fn the_least_recently_used_value_makes_room() {
-        let cache = Cache::new(3, 100);
+        let cache = Cache::new(3, 100, Contention::Wait);
         for key in [0, 1, 0, 2] {
             cache.keep(&cache.get(key, || Ok(key)).unwrap(), 40);
         }
@@ -103,5 +124,16 @@ mod tests {
             [true, false, true]
         );
         assert_eq!(cache.weight(), 80);
+    }
+
+    /// This is what a child finds that was forked while a thread of its parent was at work.
+    #[test]
+    fn locks_that_nobody_will_free_stop_nothing() {
+        let cache = Cache::new(1, 100, Contention::Repeat);
+        std::mem::forget((lock(&cache.slots[0]), lock(&cache.kept)));
+        let value = cache.get(0, || Ok(7)).unwrap();
+        cache.keep(&value, 40);
+        cache.clear();
+        assert_eq!(*value, 7);
     }
 }

@@ -1,13 +1,13 @@
 //! Getting an image: its blocks are decoded side by side, or found in the cache, and then joined.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use super::block;
-use super::cache::Cache;
+use super::cache::{Cache, Contention};
 use super::table::{Extent, Recipe, Table};
 use crate::bytes::slice;
 use crate::codec::elf::part;
@@ -63,7 +63,7 @@ impl Store {
         Ok(Self {
             sizes: images.iter().map(|image| image.info.size).collect(),
             shared,
-            cache: Cache::new(table.blocks.len(), CACHE_LIMIT),
+            cache: Cache::new(table.blocks.len(), CACHE_LIMIT, Contention::Repeat),
             table,
             threads: AtomicUsize::new(0),
             decoded_len: AtomicU64::new(0),
@@ -151,30 +151,25 @@ impl Store {
 
     /// The jobs for the blocks of `extents`. A cached block is a job that is already done.
     fn jobs(&self, extents: &[Extent]) -> Jobs {
-        // A cached block's reference gets no job, so `held` keeps the block from being evicted.
-        let (mut needed, mut held) = (BTreeSet::new(), Vec::new());
+        let mut needed = BTreeMap::new();
         for mut next in extents.iter().map(|extent| Some(extent.block)) {
-            while let Some(block) = next.filter(|&block| needed.insert(block)) {
-                let cached = self.cache.peek(block);
+            while let Some(block) = next.filter(|block| !needed.contains_key(block)) {
+                // A cached block's reference gets no job.
+                let cached = self
+                    .cache
+                    .peek(block)
+                    .inspect(|decoded| self.keep(block, decoded));
                 next = self.table.blocks[block]
                     .reference
                     .filter(|_| cached.is_none());
-                held.extend(cached);
+                needed.insert(
+                    block,
+                    cached.map(Ok).map_or_else(OnceLock::new, OnceLock::from),
+                );
             }
         }
-        let mut blocks = Vec::new();
-        for &block in &needed {
-            let cached = self
-                .cache
-                .peek(block)
-                .inspect(|decoded| self.keep(block, decoded));
-            blocks.push((
-                block,
-                cached.map(Ok).map_or_else(OnceLock::new, OnceLock::from),
-            ));
-        }
         Jobs {
-            blocks,
+            blocks: needed.into_iter().collect(),
             next: AtomicUsize::new(0),
         }
     }
@@ -191,9 +186,8 @@ impl Store {
 
     /// Does jobs until all are taken, or one has failed.
     fn work(&self, payload: &[u8], jobs: &Jobs) {
-        while let Some((block, result)) = jobs.blocks.get(jobs.next.fetch_add(1, Ordering::Relaxed))
-        {
-            if result.get_or_init(|| self.block(payload, *block)).is_err() {
+        while let Some(&(block, _)) = jobs.blocks.get(jobs.next.fetch_add(1, Ordering::Relaxed)) {
+            if self.finish(payload, jobs, block).is_err() {
                 jobs.next.store(jobs.blocks.len(), Ordering::Relaxed);
             }
         }
@@ -212,18 +206,20 @@ impl Store {
             .iter()
             .filter(|extent| extent.part == part)
             .map(|extent| {
-                let (block, result) =
-                    &jobs.blocks[jobs.blocks.partition_point(|job| job.0 < extent.block)];
-                match result.get_or_init(|| self.block(payload, *block)) {
-                    Ok(decoded) => Ok(&decoded.bytes[extent.range.clone()]),
-                    Err(error) => Err(error.clone()),
-                }
+                Ok(&self.finish(payload, jobs, extent.block)?.bytes[extent.range.clone()])
             });
         pieces.collect::<Result<_>>().map(Rope::new)
     }
 
+    /// The result of a block's job. This does the job, or waits for the helper that is doing it.
+    fn finish<'a>(&self, payload: &[u8], jobs: &'a Jobs, block: usize) -> Result<&'a Arc<Decoded>> {
+        let (_, result) = &jobs.blocks[jobs.blocks.partition_point(|job| job.0 < block)];
+        let result = result.get_or_init(|| self.block(payload, jobs, block));
+        result.as_ref().map_err(Error::clone)
+    }
+
     /// A decoded block, from the cache if possible.
-    fn block(&self, payload: &[u8], index: usize) -> Result<Arc<Decoded>> {
+    fn block(&self, payload: &[u8], jobs: &Jobs, index: usize) -> Result<Arc<Decoded>> {
         let decoded = self.cache.get(index, || {
             let block = &self.table.blocks[index];
             let stored = slice(
@@ -243,7 +239,7 @@ impl Store {
             let reference = || {
                 block.reference.map_or_else(
                     || Ok(Arc::default()),
-                    |reference| self.block(payload, reference),
+                    |reference| self.finish(payload, jobs, reference).cloned(),
                 )
             };
             block::decode(block.codec, stored, block.len, &reference)
@@ -299,6 +295,16 @@ impl Store {
             shares.sum()
         };
         self.table.recipes.iter().map(&mut size_of).collect()
+    }
+
+    /// Sets what a thread does that needs a block which another thread is decoding for another image.
+    pub(crate) fn set_contention(&mut self, contention: Contention) {
+        self.cache.contention = contention;
+    }
+
+    /// How much memory the decoded blocks take that are kept for later images.
+    pub fn cached_len(&self) -> usize {
+        self.cache.weight()
     }
 
     /// Frees the decoded blocks that are kept for later images.

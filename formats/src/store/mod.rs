@@ -15,6 +15,7 @@ mod table;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub use cache::Contention;
 pub use decode::{CACHE_LIMIT, Store};
 #[cfg(feature = "encode")]
 pub(crate) use encode::encode;

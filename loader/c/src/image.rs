@@ -35,10 +35,11 @@ impl Image {
 
     /// Decodes the image on the first call. The result leaves out the NUL that follows it.
     fn bytes(&self) -> kernpack::Result<&[u8]> {
-        let bytes = self.bytes.get_or_init(|| {
-            let mut bytes = self.inner.to_bytes()?;
-            bytes.push(0);
-            Ok(bytes)
+        // Decoding is outside `get_or_init`, where a forked child would wait for it for ever.
+        let bytes = self.bytes.get().unwrap_or_else(|| {
+            let mut decoded = self.inner.to_bytes();
+            decoded.iter_mut().for_each(|bytes| bytes.push(0));
+            self.bytes.get_or_init(|| decoded)
         });
         match bytes {
             Ok(bytes) => Ok(&bytes[..bytes.len() - 1]),

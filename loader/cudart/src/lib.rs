@@ -1,34 +1,20 @@
-//! The runtime that `kernpack link` adds to a program: it gives the CUDA runtime (cudart) a real
-//! fatbin, decoded from the program's pack, wherever the program registered a stub.
+//! The runtime of packed programs, and the bytes of that runtime for the command to hand out.
 //!
-//! It intercepts calls in one of two ways. A static cudart is part of the link, so `hook` can stand
-//! between it and the driver. A shared cudart is not, so `defer` stands between the program and
-//! cudart instead.
-//!
-//! Only `kernpack link` can link this library. It picks one way, renames that way's functions from
-//! `kernpack_WAY_NAME` to `__wrap_NAME`, passes `--wrap=NAME` to the linker, and makes every other
-//! symbol private. So adding a function here is all that it takes to wrap one more call.
+//! This crate is compiled twice. `build.rs` compiles it with `cfg(guest)`, and links the module
+//! `guest` into a shared library. The ordinary build only holds that library, in [`BUNDLE`].
 
-#![cfg(target_os = "linux")]
-#![expect(unsafe_code, reason = "this crate is a C front end")]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+// The ordinary build compiles the module too, so that it is checked and linted.
+#[cfg_attr(not(guest), allow(dead_code, reason = "only the guest exports it"))]
+#[expect(unsafe_code, reason = "the runtime stands between C functions")]
+mod guest;
 
-mod decode;
-mod defer;
-mod hook;
-mod pack;
-mod replaced;
-mod thread;
-mod wrapper;
-
-use std::fmt::Display;
-use std::io::{self, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Prints a message on stderr. cudart gives the program only an error code, which cannot say why.
-fn say(message: impl Display) {
-    _ = io::stderr().write_all(format!("kernpack: {message}\n").as_bytes());
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// The runtime for the processor that this crate was built for. It is empty if there is none.
+///
+/// It starts with the line `kernpack runtime RELEASE ID LIBRARY_LEN BOOTSTRAP_LEN`. The shared library
+/// follows, and then the object file of `native/bootstrap.c`. The id is eight characters that tell
+/// one build of the runtime from another.
+#[cfg(not(guest))]
+#[used]
+pub static BUNDLE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/bundle"));

@@ -54,8 +54,6 @@ enum Command {
 
 /// Runs a command line, whose first word is the program's name, and returns the exit status.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
-    let called = args.first().cloned().unwrap_or_default();
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(usage) => {
@@ -83,7 +81,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         Command::Report(args) => args.run(out),
         Command::Slim(args) => args.run(out),
         Command::Export(args) => args.run(out),
-        Command::Link(args) => args.run(called.as_ref(), out),
+        Command::Link(args) => args.run(out),
         Command::Completions(args) => args.run(Cli::command(), out),
         Command::Man(args) => args.run(Cli::command(), out),
     };

@@ -110,6 +110,13 @@ impl Terminal {
         }
     }
 
+    /// Shows what another program has said on stderr, as it said it.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn pass_on_stderr(&mut self, said: &[u8]) {
+        self.write(|out| out.flush());
+        _ = io::stderr().write_all(said);
+    }
+
     pub(crate) fn error(&mut self, error: impl Display) {
         self.tell("error", AnsiColor::Red, &error);
     }

@@ -83,6 +83,11 @@ impl Place {
         self.steps.iter().all(|step| *step == Step::Decompressed)
     }
 
+    /// Whether this is what a compressed file holds.
+    pub fn is_decompressed(&self) -> bool {
+        self.steps.last() == Some(&Step::Decompressed)
+    }
+
     /// Whether this is the input, or one of the tar files that the input as a whole is unpacked from.
     pub fn is_whole_tree(&self) -> bool {
         match &*self.steps {

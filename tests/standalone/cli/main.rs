@@ -19,6 +19,8 @@ mod machine;
 mod manifest;
 mod output;
 mod pack;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod packed;
 mod prune;
 #[cfg(target_os = "linux")]
 mod records;

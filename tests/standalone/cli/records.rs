@@ -64,13 +64,13 @@ fn before_and_after() -> [Vec<(String, Vec<u8>)>; 2] {
     ]
 }
 
-fn write_all(sandbox: &Sandbox, folder: &str, files: &[(String, Vec<u8>)]) {
+pub(crate) fn write_all(sandbox: &Sandbox, folder: &str, files: &[(String, Vec<u8>)]) {
     files
         .iter()
         .for_each(|(name, bytes)| sandbox.write(&format!("{folder}/{name}"), bytes));
 }
 
-fn read_all(sandbox: &Sandbox, folder: &str) -> BTreeMap<String, Vec<u8>> {
+pub(crate) fn read_all(sandbox: &Sandbox, folder: &str) -> BTreeMap<String, Vec<u8>> {
     let files = sandbox.files(folder).into_iter();
     files
         .map(|name| (name.clone(), sandbox.read(&format!("{folder}/{name}"))))
@@ -177,7 +177,12 @@ int lchown(const char *path, uid_t user, gid_t group) { count(); return NEXT(lch
 "#;
 
 /// Runs `slim`, and returns the signal that ended it, unless it made fewer calls than that.
-fn interrupted(sandbox: &Sandbox, arguments: &str, signal: i32, call: usize) -> Option<i32> {
+pub(crate) fn interrupted(
+    sandbox: &Sandbox,
+    arguments: &str,
+    signal: i32,
+    call: usize,
+) -> Option<i32> {
     let mut command = sandbox.command("env", "--default-signal");
     command.args([
         format!("LD_PRELOAD={}", sandbox.path("interrupter.so").display()),
@@ -192,7 +197,7 @@ fn interrupted(sandbox: &Sandbox, arguments: &str, signal: i32, call: usize) -> 
     ran.unwrap().status.signal()
 }
 
-fn with_interrupter(flag: &str) -> Sandbox {
+pub(crate) fn with_interrupter(flag: &str) -> Sandbox {
     let sandbox = Sandbox::default();
     sandbox.write("interrupter.c", INTERRUPTER);
     sandbox

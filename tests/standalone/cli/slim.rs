@@ -40,26 +40,40 @@ fn by_default_only_what_no_gpu_would_load_goes() {
 }
 
 #[test]
-fn nothing_outside_the_fatbins_changes() {
+fn a_library_gets_shorter_and_its_code_and_data_stay_at_their_addresses() {
+    use goblin::elf::section_header::SHT_PROGBITS;
     let sandbox = Sandbox::default();
     sandbox.ok("slim @containers/libsaxpy_rdc.so -o k.so --gpus 8.0 --recompress");
     let (old, new) = (fixture("containers/libsaxpy_rdc.so"), sandbox.read("k.so"));
-    assert_eq!(old.len(), new.len());
-    let elf = goblin::elf::Elf::parse(&new).unwrap();
-    let sections = elf
-        .section_headers
-        .iter()
-        .filter(|section| elf.shdr_strtab[section.sh_name].ends_with("fatbin"));
-    let fatbins: Vec<_> = sections
-        .filter_map(|section| section.file_range())
-        .collect();
-    let changed: Vec<_> = (0..old.len()).filter(|&at| old[at] != new[at]).collect();
-    assert!(
-        !changed.is_empty()
-            && changed
-                .iter()
-                .all(|at| fatbins.iter().any(|range| range.contains(at)))
-    );
+    assert_eq!(old.len() - new.len(), 4096);
+
+    // Each section's name and address, and the bytes that the segments put at that address.
+    let code_and_data = |file: &[u8]| {
+        let elf = goblin::elf::Elf::parse(file).unwrap();
+        let mut found = Vec::new();
+        for section in elf
+            .section_headers
+            .iter()
+            .filter(|section| section.is_alloc())
+        {
+            let (name, address) = (&elf.shdr_strtab[section.sh_name], section.sh_addr as usize);
+            if section.sh_type == SHT_PROGBITS && !name.to_lowercase().contains("fatbin") {
+                let mut segments = elf.program_headers.iter();
+                let segment = segments
+                    .find(|segment| segment.vm_range().contains(&address))
+                    .unwrap();
+                let bytes = &file[segment.file_range()][address - segment.p_vaddr as usize..];
+                found.push((
+                    name.to_owned(),
+                    address,
+                    bytes[..section.sh_size as usize].to_vec(),
+                ));
+            }
+        }
+        found
+    };
+    assert!(code_and_data(&old).len() > 5);
+    assert_eq!(code_and_data(&old), code_and_data(&new));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::codec::elf::{self, Piece, Split, part};
 use crate::codec::ptx;
 use crate::codec::rope::Rope;
 use crate::image::ImageEntry;
-use crate::store::cache::Cache;
+use crate::store::cache::{Cache, Contention};
 use crate::store::form::Form;
 use crate::store::{Level, Source};
 use crate::{Digest, Error, ErrorKind, ImageKind, Result, parallel};
@@ -70,7 +70,11 @@ impl<'a> Images<'a> {
             source,
             originals: originals.collect(),
             surveys: Vec::new(),
-            cache: Cache::new(entries.len(), budget.saturating_add(MIN_BUDGET)),
+            cache: Cache::new(
+                entries.len(),
+                budget.saturating_add(MIN_BUDGET),
+                Contention::Wait,
+            ),
         };
         let survey = |image: usize| match level {
             _ if images.originals[image] != image => Ok(Survey::plain(0)),

@@ -1,7 +1,7 @@
 //! `kernpack link`.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use kernpack_core::Result;
 
@@ -25,35 +25,34 @@ pub(crate) struct Args {
     /// How hard to work at making the pack small
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     level: LevelName,
-    /// libkernpack_cudart.a, if it is neither beside this program nor in ../lib/kernpack/
+    /// A kernpack command for another processor, to take the runtime from
     #[arg(long, value_name = "FILE")]
     runtime: Option<PathBuf>,
 }
 
 impl Args {
-    /// `called` is the name that this program was run by.
     #[cfg(target_os = "linux")]
-    pub(crate) fn run(self, called: &Path, out: &mut Terminal) -> Result<Status> {
+    pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
         use std::env;
 
-        use kernpack_tools::link::{LinkOptions, link, runtime_search_paths};
+        use kernpack_tools::link::{LinkOptions, link};
+        use kernpack_tools::shrink::runtime::Runtimes;
 
         let options = LinkOptions {
             level: self.level.into(),
-            runtime_paths: self
-                .runtime
-                .map_or_else(|| runtime_search_paths(called), |named| vec![named]),
+            runtimes: Runtimes::new(self.runtime.as_deref())?,
         };
         let variable = env::var_os("LIBRARY_PATH");
         let library_path = Vec::from_iter(variable.iter().flat_map(env::split_paths));
         let linked = link(&self.command, &library_path, &options)?;
+        out.pass_on_stderr(&linked.stderr);
         // In a build's output, a warning must say which program it is from.
         out.warnings(linked.warning.map(|warning| format!("kernpack: {warning}")));
         Ok(Status::Passed(linked.status))
     }
 
     #[cfg(not(target_os = "linux"))]
-    pub(crate) fn run(self, _called: &Path, _out: &mut Terminal) -> Result<Status> {
+    pub(crate) fn run(self, _out: &mut Terminal) -> Result<Status> {
         Err(kernpack_core::error::invalid(
             "`kernpack link` works only on Linux",
         ))

@@ -7,21 +7,23 @@ use kernpack_core::coverage::gpus;
 use kernpack_core::text::{count, printable, size};
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_tools::shrink::prune::PruneOptions;
+use kernpack_tools::shrink::runtime::Runtimes;
 use kernpack_tools::slim::{Destination, LibraryState, SlimOptions, Slimmed, SlimmedLibrary, slim};
 
 use crate::options::{self, LevelName};
 use crate::progress::byte_bar;
 use crate::terminal::{Status, Terminal};
 
-/// Drop unneeded GPU code from a library, a pack, a package, a container image or a folder
+/// Shrink the GPU code of a library, a pack, a package, a container image or a folder
 #[derive(clap::Args)]
 #[command(
-    after_help = "By default, only what no GPU would ever load is dropped. A library keeps its \
-length, and what shrinks is the wheel or archive that it is shipped in.
+    after_help = "By default, only what no GPU would ever load is dropped. With --pack, the rest is \
+compressed too, and a small runtime is put beside each library. Programs use the result as before.
 
 Example:
-  kernpack slim build/mylib.whl -o dist/ --gpus 'T4 A100 H100 future' --recompress
-  kernpack slim /opt/venv --in-place --gpus H100 --driver 570"
+  kernpack slim torch-*.whl --pack -o dist/
+  kernpack slim /opt/venv --in-place --pack --gpus H100
+  kernpack slim build/mylib.whl -o dist/ --gpus 'T4 A100 H100 future' --recompress"
 )]
 pub(crate) struct Args {
     /// The file or folder
@@ -47,6 +49,12 @@ pub(crate) struct Args {
     /// Leave the libraries alone whose path or name matches
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
+    /// Move the fatbins of shared libraries and programs into packs inside those files
+    #[arg(long)]
+    pack: bool,
+    /// A kernpack command for another processor, to take the runtime from
+    #[arg(long, value_name = "FILE")]
+    runtime: Option<PathBuf>,
     /// Rewrite fatbin entries as zstd, which needs driver 550, and packs where that shrinks them
     #[arg(long)]
     recompress: bool,
@@ -67,6 +75,8 @@ impl Args {
                 recompress: self.recompress,
                 level: self.level.map(Into::into),
             },
+            pack: self.pack,
+            runtimes: Runtimes::new(self.runtime.as_deref())?,
             only: self.only,
             exclude: self.exclude,
         };
@@ -96,7 +106,12 @@ impl Args {
 fn print_library(library: &SlimmedLibrary, out: &mut Terminal) {
     let code = |state: &LibraryState| {
         let images = count(state.image_count, "image");
-        format!("{images} in {}", size(state.stored_size))
+        let packed = match state.packed_image_count {
+            0 => String::new(),
+            all if all == state.image_count => ", packed".to_owned(),
+            some => format!(", {some} of them packed"),
+        };
+        format!("{images} in {}{packed}", size(state.stored_size))
     };
     let coverage = |state: &LibraryState| match state.lowest_driver {
         Some(lowest) => format!("{}\nlowest driver {lowest}", state.gpus),
@@ -109,6 +124,9 @@ fn print_library(library: &SlimmedLibrary, out: &mut Terminal) {
         (None, None) => " -> no image".to_owned(),
     };
     out.line(format_args!("{name}: {}{change}", code(old)));
+    if let Some(why) = &library.not_packed {
+        out.line(format_args!("  not packed: {why}"));
+    }
     let (before, after) = (coverage(old), library.new.as_ref().map(coverage));
     if after.as_ref() == Some(&before) {
         return print_labelled("before and after", &before, out);
@@ -135,6 +153,7 @@ fn print_total(input: &Path, slimmed: &Slimmed, out: &mut Terminal) {
     let sizes = match freed.sum() {
         _ if slimmed.old_size != slimmed.new_size => format!("{old} -> {new}"),
         0 if slimmed.libraries.is_empty() => format!("still {new}, as it has no GPU code"),
+        0 => format!("still {new}"),
         freed => format!("still {new}, with {} of it freed as zeros", size(freed)),
     };
     match &slimmed.output {

@@ -227,6 +227,10 @@ impl Module {
         matches!(self.format, ModuleFormat::Fatbin(..))
     }
 
+    pub fn is_packed(&self) -> bool {
+        matches!(self.format, ModuleFormat::Pack(_))
+    }
+
     /// Replaces the part of the name that comes from the file's name.
     pub fn rename(&mut self, stem: &str) {
         self.name = match &self.name_suffix {

@@ -23,8 +23,17 @@ pub const OUTPUT_KIND: OutputKind<'static> = OutputKind {
 };
 
 pub fn to_bytes(modules: Vec<Module>, level: Level) -> Result<Vec<u8>> {
+    to_bytes_telling(modules, level, &|_, _| {})
+}
+
+/// As [`to_bytes`], where `listener` hears of the bytes of images that are done.
+pub fn to_bytes_telling(
+    modules: Vec<Module>,
+    level: Level,
+    listener: &Listener<'_>,
+) -> Result<Vec<u8>> {
     let mut bytes = Cursor::new(Vec::new());
-    write(&Merged::new(modules, None)?, level, &|_, _| {}, &mut bytes)?;
+    write(&Merged::new(modules, None)?, level, listener, &mut bytes)?;
     Ok(bytes.into_inner())
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use kernpack_formats::fatbin::{Entry, Fatbin, Member};
 use kernpack_formats::pack::Reader;
+use kernpack_formats::store::Contention;
 use kernpack_formats::{
     Digest, ImageInfo, ImageKind, KernelInfo, amdgpu, cubin, parallel, ptx, spirv, tile,
 };
@@ -78,7 +79,7 @@ pub(super) fn loose_image(
 
 /// A pack's modules, and an error if the blocks of some images are damaged. Nothing is decoded.
 pub(super) fn pack(bytes: &Blob, place: &Place) -> Result<(Vec<Module>, Vec<Error>)> {
-    let pack = Arc::new(Reader::new(Box::new(bytes.clone()))?);
+    let pack = Arc::new(Reader::new(Box::new(bytes.clone()))?.with_contention(Contention::Wait));
     let (catalog, stored_sizes) = (pack.catalog(), pack.store().stored_sizes());
     let image = |position: usize| Image {
         info: catalog.images[position].info.clone(),

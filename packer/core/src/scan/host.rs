@@ -20,7 +20,7 @@ pub(super) const LINK_INPUT_SECTIONS: [&str; 2] = ["__nv_relfatbin", "__nv_rel"]
 pub(super) const WRAPPER_SECTIONS: [&str; 2] = [".nvFatBinSegment", ".nvFatBi"];
 
 /// The version of the wrapper that `nvcc -dlink` writes.
-const DEVICE_LINKED_WRAPPER: u32 = 2;
+pub(super) const DEVICE_LINKED_WRAPPER: u32 = 2;
 
 /// Section names are cut to this length, which is more than any name that we look for has.
 const MAX_NAME_LEN: usize = 128;

@@ -15,7 +15,7 @@ use crate::tree::Blob;
 
 /// After a fatbin without entries, this many zeros show that `slim` has removed its entries. Any
 /// entry is longer than this, and any padding between fatbins is shorter.
-const EMPTIED_ZEROS: usize = 128;
+pub(super) const EMPTIED_ZEROS: usize = 128;
 
 /// A container whose extent is known, and whose images have not been read yet.
 pub(super) struct Found {

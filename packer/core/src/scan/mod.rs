@@ -3,7 +3,7 @@
 //! `format` first identifies the file, which is then read as what it is. In a file that holds
 //! containers (fatbins, packs, offload bundles), `locate` finds each one, and `describe` lists
 //! its images. `bare` finds the images that lie between the containers.
-//! [`linkage`] and `sections` find out what points to a fatbin.
+//! [`linkage`], `sections` and `linked` find out what points to a fatbin.
 //!
 //! This layer opens no archive, and decides nothing about which images are needed.
 
@@ -12,6 +12,8 @@ mod describe;
 mod format;
 mod host;
 pub mod linkage;
+#[cfg(feature = "sections")]
+pub mod linked;
 mod locate;
 #[cfg(feature = "sections")]
 pub mod sections;

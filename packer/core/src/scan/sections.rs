@@ -53,6 +53,13 @@ pub struct References<'a> {
     pub wrappers: Option<&'a SectionHeader64<LE>>,
 }
 
+/// Whether [`of`] would find a section. This reads only the file's headers.
+pub fn has_any(file: &File) -> bool {
+    let names = [FATBIN_SECTIONS[0], LINK_INPUT_SECTIONS[0]];
+    HostElf::parse(&*file.bytes)
+        .is_ok_and(|elf| names.iter().any(|name| elf.section_by_name(name).is_some()))
+}
+
 /// The fatbin sections of `file`. There are none unless it is a [`HostElf`].
 pub fn of(file: &File) -> Result<Vec<FatbinSection<'_>>> {
     let Ok(elf) = HostElf::parse(&*file.bytes) else {

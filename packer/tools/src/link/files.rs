@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use kernpack_core::scan::sections;
 use kernpack_core::tree::{Archive, Blob, File, ar};
 use kernpack_core::{Context, Result};
 use object::{Object, ObjectKind};
@@ -18,6 +19,11 @@ pub(super) fn is_linkable(path: &Path) -> bool {
         }
     };
     path.is_file() && Blob::open(path).is_ok_and(is_linkable)
+}
+
+/// Whether an object or static library has a section of fatbins.
+pub(super) fn has_fatbins(path: &Path) -> bool {
+    NamedFile::open(path).is_ok_and(|named| named.objects.iter().any(sections::has_any))
 }
 
 /// An object or static library that the command line names.

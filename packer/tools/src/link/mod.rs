@@ -3,13 +3,14 @@
 //! The user's link runs first, as it is. Its output tells what no command line can: whether there is
 //! GPU code, which members of static libraries were used, and which CUDA runtime. Then the link is
 //! repeated with copies of the objects that hold stubs, the pack, and the runtime of `loader/cudart`.
-//! Unless the second output passes a check, the first is put back.
+//! Unless the second output is whole and smaller, the first is put back.
+//!
+//! If the user's link fails, a trial link with stubs takes its place.
 
-mod cudart;
+mod embed;
 mod files;
 mod line;
 mod relink;
-mod runtime;
 
 use std::ffi::OsString;
 use std::fs;
@@ -17,14 +18,13 @@ use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::Stdio;
 
 use kernpack_core::text::printable;
 use kernpack_core::tree::{File, output};
 use kernpack_core::{Context, Result};
 
 pub use self::relink::LinkOptions;
-pub use self::runtime::search_paths as runtime_search_paths;
 
 use self::line::Line;
 use self::relink::Stop;
@@ -32,6 +32,8 @@ use self::relink::Stop;
 pub struct Linked {
     /// The linker's exit status; or, as in a shell, 128 plus the signal that ended it.
     pub status: u8,
+    /// What the user's link said on stderr, if that was held back and still matters.
+    pub stderr: Vec<u8>,
     /// What was not packed, and why.
     pub warning: Option<String>,
 }
@@ -50,14 +52,47 @@ pub fn link(
 ) -> Result<Linked> {
     let line = Line::parse(command, library_path);
     let before = stamp(&line.output);
-    let exit = line::run(command, Command::status)?;
-    let signalled = exit.signal().map(|signal| 128 + signal);
-    let status = exit.code().or(signalled).unwrap_or(1) as u8;
-    let (after, mut warning) = (stamp(&line.output), None);
-    if exit.success() && after.is_some() && after != before {
-        warning = pack_output(&line, options).inspect_err(|_| _ = fs::remove_file(&line.output))?;
+    // The errors of a link that packing then cures would only mislead.
+    let has_gpu_code = line.linkable_files().any(files::has_fatbins);
+    let stderr = if has_gpu_code {
+        Stdio::piped()
+    } else {
+        Stdio::inherit()
+    };
+    let ran = line::run(command, |command| {
+        command.stderr(stderr).spawn()?.wait_with_output()
+    })?;
+    let signalled = ran.status.signal().map(|signal| 128 + signal);
+    let mut linked = Linked {
+        status: ran.status.code().or(signalled).unwrap_or(1) as u8,
+        stderr: ran.stderr,
+        warning: None,
+    };
+    let remove_output = || _ = fs::remove_file(&line.output);
+    let after = stamp(&line.output);
+    if ran.status.success() && after.is_some() && after != before {
+        linked.warning = pack_output(&line, options).inspect_err(|_| remove_output())?;
+    } else if !ran.status.success() && has_gpu_code && signalled.is_none() {
+        match relink::rescue(&line, options) {
+            Ok(why_left) => {
+                let warning = why_left.map(|why| partly_packed(&line, &why));
+                linked = Linked {
+                    status: 0,
+                    stderr: Vec::new(),
+                    warning,
+                };
+            }
+            Err(Stop::Failed(error)) => return Err(error),
+            Err(Stop::Unchanged(_)) if stamp(&line.output) != after => remove_output(),
+            Err(Stop::Unchanged(_)) => {}
+        }
     }
-    Ok(Linked { status, warning })
+    Ok(linked)
+}
+
+fn partly_packed(line: &Line, why: &str) -> String {
+    let name = line.output.to_string_lossy();
+    format!("{}: some GPU code is not packed: {why}", printable(&name))
 }
 
 /// Replaces the first link's output with a packed one, or keeps it. Returns what to warn of.
@@ -67,10 +102,8 @@ fn pack_output(line: &Line, options: &LinkOptions) -> Result<Option<String>> {
     let permissions = fs::metadata(path).within(path.display())?.permissions();
     let name = path.to_string_lossy();
     let name = printable(&name);
-    match relink::relink(line, &first, options) {
-        Ok(why_left) => {
-            Ok(why_left.map(|why| format!("{name}: some GPU code is not packed: {why}")))
-        }
+    match relink::replace(line, &first, options) {
+        Ok(why_left) => Ok(why_left.map(|why| partly_packed(line, &why))),
         Err(Stop::Failed(error)) => Err(error),
         Err(Stop::Unchanged(why)) => {
             if stamp(path) != first_stamp {

@@ -1,24 +1,25 @@
-//! The second link, which has stubs, the pack and our runtime in place of the fatbins.
+//! The link that has stubs, the pack and our runtime in place of the fatbins.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
+use kernpack_core::Error;
 use kernpack_core::scan::Hashing;
 use kernpack_core::scan::sections::{self, FatbinSection, HostElf, SectionFatbin};
-use kernpack_core::text::printable;
+use kernpack_core::text::{printable, size};
 use kernpack_core::tree::{Blob, File, output};
-use kernpack_core::{Context, Error};
+use kernpack_formats::Digest;
 use kernpack_formats::store::Level;
 use object::{Object, ObjectKind};
 
-use super::cudart::Cudart;
+use super::embed;
 use super::files::NamedFile;
 use super::line::{self, Line, LineEdits};
-use super::runtime::{self, Runtime};
-use crate::shrink::stub::StubPlan;
+use crate::shrink::cudart::Cudart;
+use crate::shrink::runtime::{Runtime, Runtimes};
+use crate::shrink::stub::{self, StubPlan};
 
 /// A link can have hundreds of reasons for leaving code unpacked, one for each object.
 const REASONS_SHOWN: usize = 4;
@@ -30,13 +31,12 @@ const NOT_FOUND: &str = "it comes from no object or static library that the comm
 
 pub struct LinkOptions {
     pub level: Level,
-    /// Where our runtime may be. The first of these that is a file is used.
-    pub runtime_paths: Vec<PathBuf>,
+    pub runtimes: Runtimes,
 }
 
 /// Why there is no packed output.
 pub(super) enum Stop {
-    /// For this reason, the first link's output is the best that we can do.
+    /// For this reason, the user's own link is the best that we can do.
     Unchanged(String),
     /// Packing should have worked.
     Failed(Error),
@@ -48,13 +48,13 @@ impl<E: Into<Error>> From<E> for Stop {
     }
 }
 
-/// An input that we cannot read is for the linker to judge, and the linker has accepted it.
+/// An input that we cannot read is for the linker to judge.
 fn unreadable(error: Error) -> Stop {
     Stop::Unchanged(error.to_string())
 }
 
-/// Replaces `first`, the first link's output, with a packed one. Returns why some code is not packed.
-pub(super) fn relink(
+/// Replaces `first`, the output of the user's link, with a packed one. Returns why some code is not packed.
+pub(super) fn replace(
     line: &Line,
     first: &File,
     options: &LinkOptions,
@@ -68,63 +68,128 @@ pub(super) fn relink(
     if fatbins(&linked).all(|(section, fatbin)| is_blank(section, fatbin)) {
         return Ok(None);
     }
-    if let Some(stream) = &line.stream {
-        let why = format!("a second link could not read `{}` again", stream.display());
-        return Err(Stop::Unchanged(why));
-    }
-    let cudart = Cudart::of(&elf).map_err(Stop::Unchanged)?;
-
-    let mut seen = HashSet::new();
-    let paths = line.linkable_files().filter(|&path| seen.insert(path));
-    let named: Result<Vec<_>, _> = paths.map(NamedFile::open).collect();
-    let named = named.map_err(unreadable)?;
-    let wanted = fatbins(&linked).map(|(_, fatbin)| fatbin.digest).collect();
-    let plan =
-        StubPlan::new(named.iter().flat_map(|file| &file.objects), &wanted).map_err(unreadable)?;
+    let named = open_inputs(line)?;
+    Cudart::of(&elf).map_err(Stop::Unchanged)?;
+    let wanted: HashSet<_> = fatbins(&linked).map(|(_, fatbin)| fatbin.digest).collect();
+    let plan = plan(&named, |digest| wanted.contains(&digest))?;
     let why_left = why_left(&linked, &plan);
     if plan.moved().is_empty() {
         return Err(Stop::Unchanged(why_left.unwrap_or_default()));
     }
-
-    let runtime = NamedFile::open(runtime::find(&options.runtime_paths)?)?;
-    let runtime_path = runtime.path.display();
-    let runtime = Runtime::parse(&runtime.objects).within(&runtime_path)?;
-    if !runtime.suits(&elf) {
-        let why = format!(
-            "{runtime_path} is built for another processor; name the right one with `--runtime`"
+    let runtime = options.runtimes.suiting(&elf).map_err(Stop::Unchanged)?;
+    let no_smaller = || {
+        let (code, runtime) = (
+            size(plan.moved_len() as u64),
+            size(runtime.library.len() as u64),
         );
-        return Err(Stop::Unchanged(why));
-    }
-    let wrappers = cudart
-        .wrappers(runtime.exports())
-        .map_err(Stop::Unchanged)?;
-    if let Some(call) = line
-        .wrapped
-        .iter()
-        .find(|&call| wrappers.contains_key(&**call))
-    {
-        let why = format!("the link wraps `{call}`, as kernpack would have to");
-        return Err(Stop::Unchanged(why));
-    }
-
-    // If packing is interrupted, the next build must not find a finished file. The second link has
-    // the same output, since linkers and compilers put its path into what they make.
-    fs::remove_file(&line.output).map_err(output::cannot_write(&line.output))?;
-    let pack = plan.pack(options.level)?;
-    let scratch = tempfile::Builder::new().prefix("kernpack-link").tempdir()?;
-    let runtime_objects = runtime.objects(&wrappers, &pack).within(&runtime_path)?;
-    let edits = LineEdits {
-        copies: write_stubbed_copies(&named, &plan, &pack, scratch.path())?,
-        objects: write_objects(&runtime_objects, scratch.path())?,
-        wrapped: wrappers.keys().map(|&call| call.to_owned()).collect(),
+        Stop::Unchanged(format!(
+            "it would not get smaller: packing its {code} of GPU code saves less than the {runtime} that \
+             kernpack's runtime takes\nhelp: `kernpack slim --pack` lets the libraries of a package share one runtime"
+        ))
     };
-    run_quietly(&line.edited(&edits, &scratch.path().join("arguments"))?)?;
-
-    // A linker script can discard the pack, and a launcher can ignore its arguments.
-    match memchr::memmem::find(&Blob::open(&line.output).map_err(unreadable)?, &pack) {
-        Some(_) => Ok(why_left),
-        None => Err(Stop::Unchanged("the linker left the pack out".to_owned())),
+    if plan.moved_len() <= runtime.library.len() {
+        return Err(no_smaller());
     }
+    // If packing is interrupted, the next build must not find a finished file.
+    fs::remove_file(&line.output).map_err(output::cannot_write(&line.output))?;
+    match link_packed(line, &named, &plan, runtime, options.level)? < first.bytes.len() {
+        true => Ok(why_left),
+        false => Err(no_smaller()),
+    }
+}
+
+/// Links where the user's link has failed, as it does if the GPU code pushes a file past 2 GiB.
+/// Returns why some code is not packed.
+pub(super) fn rescue(line: &Line, options: &LinkOptions) -> Result<Option<String>, Stop> {
+    let named = open_inputs(line)?;
+    let mut objects = named.iter().flat_map(|file| &file.objects);
+    let object = objects.find_map(|object| HostElf::parse(&*object.bytes).ok());
+    let object = object.ok_or(Stop::Unchanged(String::new()))?;
+    let runtime = options.runtimes.suiting(&object).map_err(Stop::Unchanged)?;
+
+    // A trial with stubs for all fatbins, and no pack, shows which of them the linker uses.
+    let (trial, _) = link_and_take(line, &named, &plan(&named, |_| true)?, runtime, &[0])?;
+    let trial = File::new(&line.output, trial);
+    let elf = HostElf::parse(&*trial.bytes).map_err(|error| Stop::Unchanged(error.to_string()))?;
+    Cudart::of(&elf).map_err(Stop::Unchanged)?;
+    let tickets: HashSet<_> = embed::open_stubs(&trial.bytes)
+        .map(|(_, stub)| stub.module)
+        .collect();
+    let left = sections::of(&trial).map_err(unreadable)?;
+    let unmoved: HashSet<_> = fatbins(&left).map(|(_, fatbin)| fatbin.digest).collect();
+
+    let plan = plan(&named, |digest| {
+        tickets.contains(&stub::ticket(digest)) || unmoved.contains(&digest)
+    })?;
+    link_packed(line, &named, &plan, runtime, options.level)?;
+    Ok(why_left(&left, &plan))
+}
+
+fn open_inputs(line: &Line) -> Result<Vec<NamedFile>, Stop> {
+    if let Some(stream) = &line.stream {
+        let why = format!("a second link could not read `{}` again", stream.display());
+        return Err(Stop::Unchanged(why));
+    }
+    let mut seen = HashSet::new();
+    let paths = line.linkable_files().filter(|&path| seen.insert(path));
+    paths
+        .map(NamedFile::open)
+        .collect::<Result<_, _>>()
+        .map_err(unreadable)
+}
+
+fn plan(named: &[NamedFile], is_wanted: impl Fn(Digest) -> bool) -> Result<StubPlan<'_>, Stop> {
+    StubPlan::new(named.iter().flat_map(|file| &file.objects), is_wanted).map_err(unreadable)
+}
+
+/// Writes the finished output, and returns its length.
+fn link_packed(
+    line: &Line,
+    named: &[NamedFile],
+    plan: &StubPlan<'_>,
+    runtime: &Runtime,
+    level: Level,
+) -> Result<usize, Stop> {
+    let pack = plan.pack(level)?;
+    let (linked, permissions) = link_and_take(line, named, plan, runtime, &pack)?;
+    // A linker script can discard the pack, and a launcher can ignore its arguments.
+    let stubs = embed::finished_stubs(&linked, &pack, &plan.positions());
+    let stubs = stubs.ok_or_else(|| Stop::Unchanged("the linker left the pack out".to_owned()))?;
+    let written = output::replace(&line.output, |file| {
+        embed::write_with(&linked, &stubs, file)?;
+        file.set_permissions(permissions)
+    });
+    written.map_err(output::cannot_write(&line.output))?;
+    Ok(linked.len())
+}
+
+/// Links with stubs, and takes the output away, since its stubs lead nowhere yet.
+///
+/// The output has its usual path meanwhile, since linkers and compilers put that into what they make.
+fn link_and_take(
+    line: &Line,
+    named: &[NamedFile],
+    plan: &StubPlan<'_>,
+    runtime: &Runtime,
+    pack: &[u8],
+) -> Result<(Blob, fs::Permissions), Stop> {
+    let scratch = tempfile::Builder::new().prefix("kernpack-link").tempdir()?;
+    let edits = LineEdits {
+        copies: write_stubbed_copies(named, plan, runtime, scratch.path())?,
+        objects: write_objects(&embed::objects(runtime, pack)?, scratch.path())?,
+    };
+    let command = line.edited(&edits, &scratch.path().join("arguments"))?;
+    // Its warnings are not shown, since they repeat those of the user's link.
+    let ran = line::run(&command, Command::output)?;
+    if !ran.status.success() {
+        let (status, said) = (ran.status, String::from_utf8_lossy(&ran.stderr));
+        let why = format!("the link with the pack failed ({status}):\n{said}");
+        return Err(Stop::Unchanged(why.trim_end().to_owned()));
+    }
+    let linked = Blob::open(&line.output).map_err(unreadable)?;
+    let permissions = fs::metadata(&line.output)?.permissions();
+    fs::remove_file(&line.output).map_err(output::cannot_write(&line.output))?;
+    Ok((linked, permissions))
 }
 
 fn fatbins<'a>(
@@ -164,14 +229,14 @@ fn why_left(linked: &[FatbinSection<'_>], plan: &StubPlan<'_>) -> Option<String>
 fn write_stubbed_copies(
     named: &[NamedFile],
     plan: &StubPlan<'_>,
-    pack: &[u8],
+    runtime: &Runtime,
     folder: &Path,
 ) -> io::Result<BTreeMap<PathBuf, PathBuf>> {
     let mut copies = BTreeMap::new();
     for (number, named) in named.iter().enumerate() {
         if named.files.iter().any(|(_, file)| plan.changes(file)) {
             let copy = named.write_copy(&folder.join(number.to_string()), |file| {
-                plan.with_stubs(file, pack)
+                plan.with_stubs(file, runtime.id)
             })?;
             copies.insert(named.path.clone(), copy);
         }
@@ -185,15 +250,4 @@ fn write_objects(objects: &[Vec<u8>], folder: &Path) -> io::Result<Vec<PathBuf>>
         fs::write(&path, bytes).map(|()| path)
     };
     objects.iter().enumerate().map(write).collect()
-}
-
-/// Runs the second link. Its warnings are not shown, since they repeat those of the first.
-fn run_quietly(command: &[OsString]) -> Result<(), Stop> {
-    let ran = line::run(command, Command::output)?;
-    if ran.status.success() {
-        return Ok(());
-    }
-    let (status, said) = (ran.status, String::from_utf8_lossy(&ran.stderr));
-    let why = format!("the link with the pack failed ({status}):\n{said}");
-    Err(Stop::Unchanged(why.trim_end().to_owned()))
 }

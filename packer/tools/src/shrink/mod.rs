@@ -1,9 +1,13 @@
 //! Making the GPU code of one file smaller. This layer does not know what container the file is in.
 //!
-//! Each way has a plan, which is a value that holds every decision, and a step that carries it out.
-//! [`prune`] drops images from a finished file. [`stub`] moves the fatbins of object files into a
-//! pack, and leaves stubs in their place.
+//! [`prune`] drops images, and leaves zeros in a host file. [`linked`] then takes the zeros out of a
+//! shared library or program, and can move its fatbins into a pack. [`stub`] moves the fatbins of
+//! object files into a pack, for `link`. A packed file needs the [`runtime`].
 
-pub mod edit;
+pub mod cudart;
+pub(crate) mod cut;
+pub mod linked;
+mod movable;
 pub mod prune;
+pub mod runtime;
 pub mod stub;

@@ -1,27 +1,34 @@
-//! Choosing the libraries of an input that `slim` changes, and pruning each.
+//! Choosing the libraries of an input that `slim` changes, and gathering the changes.
 
 use std::slice;
 
 use kernpack_core::coverage::gpus;
 use kernpack_core::library::{Contents, Library, LibraryFormat};
 use kernpack_core::progress::{Listener, Progress};
-use kernpack_core::scan::{self, Hashing};
+use kernpack_core::scan;
 use kernpack_core::text::printable;
-use kernpack_core::tree::copy::{self, Changes, Edit};
-use kernpack_core::tree::{Blob, File, Place};
-use kernpack_core::{Context, ErrorKind, Result, error, read};
+use kernpack_core::tree::copy::{self, Changes};
+use kernpack_core::tree::{Blob, Place};
+use kernpack_core::{Context, ErrorKind, Result, error};
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_formats::parallel;
 
-use super::summary::{LibraryState, Slimmed, SlimmedLibrary};
+use super::library::{Job, Outcome};
+use super::packing;
+use super::summary::Slimmed;
 use crate::judge::keep;
 use crate::judge::only::{self, LibraryGlobs};
+use crate::shrink::linked::PackOptions;
 use crate::shrink::prune::{PruneOptions, PrunePlan};
+use crate::shrink::runtime::Runtimes;
 
 /// What to drop, and from which libraries.
 #[derive(Clone, Debug, Default)]
 pub struct SlimOptions {
     pub prune: PruneOptions,
+    /// Move the fatbins of shared libraries and programs into packs inside those files.
+    pub pack: bool,
+    pub runtimes: Runtimes,
     /// Globs for the libraries to change. Without any, all are.
     pub only: Vec<String>,
     /// Globs for the libraries to leave alone.
@@ -52,13 +59,7 @@ pub(super) fn prune(
             .transpose()?,
         exclude: LibraryGlobs::new(&options.exclude)?,
     };
-    let progress = Progress::new(
-        contents.libraries.iter().map(Library::stored_size).sum(),
-        listener,
-    );
-    let pruned = parallel::try_map(&contents.libraries, |library| {
-        prune_library(library, &options.prune, &chooser, &progress)
-    })?;
+    let outcomes = slim_each(&chooser, options, listener)?;
 
     let (mut changes, mut slimmed) = (
         Changes::new(Blob::new(scan::REMOVED_IMAGE)),
@@ -87,7 +88,13 @@ pub(super) fn prune(
                 .push(format!("no library matches {glob:?}"));
         }
     }
-    for (library, (summary, edits)) in contents.libraries.iter().zip(pruned) {
+    for (library, outcome) in contents.libraries.iter().zip(outcomes) {
+        let Outcome {
+            summary,
+            edits,
+            runtime,
+            ..
+        } = outcome;
         if !edits.is_empty()
             && matches!(&library.format, LibraryFormat::Host(old) if scan::is_signed(old))
         {
@@ -98,6 +105,9 @@ pub(super) fn prune(
         }
         for (place, edit) in edits {
             for name in chooser.names_to_change(library, &place).unwrap_or_default() {
+                runtime
+                    .iter()
+                    .for_each(|runtime| changes.add_companion(name.clone(), runtime.clone()));
                 changes.insert(name, edit.clone());
             }
         }
@@ -162,74 +172,52 @@ impl Chooser<'_> {
     }
 }
 
-fn prune_library(
-    library: &Library,
-    options: &PruneOptions,
+/// What becomes of each library of the input.
+fn slim_each(
     chooser: &Chooser<'_>,
-    progress: &Progress<'_>,
-) -> Result<(SlimmedLibrary, Vec<(Place, Edit)>)> {
-    let why_fixed = match library.format {
+    options: &SlimOptions,
+    listener: &Listener<'_>,
+) -> Result<Vec<Outcome>> {
+    let pack_options = PackOptions {
+        moves_fatbins: options.pack,
+        level: options.prune.level,
+        runtimes: &options.runtimes,
+    };
+    let mut jobs = parallel::map(&chooser.contents.libraries, |library| {
+        job(library, options, chooser)
+    });
+    let progress = Progress::new(
+        jobs.iter().map(|job| job.work(&pack_options)).sum(),
+        listener,
+    );
+    let mut outcomes = parallel::try_map(&jobs, |job| job.run(&pack_options, &progress))?;
+    for (position, why) in packing::not_worth_a_runtime(&outcomes) {
+        jobs[position].why_not_packed = Some(why);
+        outcomes[position] = jobs[position].run(&pack_options, &Progress::new(0, &|_, _| {}))?;
+    }
+    Ok(outcomes)
+}
+
+fn job<'a>(library: &'a Library, options: &'a SlimOptions, chooser: &Chooser<'_>) -> Job<'a> {
+    let is_loose = matches!(library.format, LibraryFormat::LooseImages);
+    let why_fixed = match is_loose {
         // Each loose image is a file of its own. The library is fixed if all of those are.
-        LibraryFormat::LooseImages => {
+        true => {
             let reasons = library
                 .images()
                 .map(|image| chooser.why_fixed(library, &image.place));
             reasons.reduce(|first, next| next.and(first)).flatten()
         }
-        _ => chooser.why_fixed(library, &library.place),
+        false => chooser.why_fixed(library, &library.place),
     };
-    let is_loose = matches!(library.format, LibraryFormat::LooseImages);
-    let plan = PrunePlan::new(library, options, |place| {
-        is_loose && chooser.why_fixed(library, place).is_some()
-    });
-    let edits = if why_fixed.is_some() {
-        Vec::new()
-    } else {
-        plan.apply(progress)?
-    };
-
-    let old = LibraryState::of(&library.modules);
-    let new = match edits.as_slice() {
-        [] => old.clone(),
-        [(place, Edit::Replace(bytes))] if !is_loose => {
-            // Nothing is written unless every image of the new file can be decoded.
-            let file = File {
-                place: place.clone(),
-                bytes: bytes.clone(),
-            };
-            let read_back = read::any_file(file, Hashing::Lazy)?.whole();
-            let read_back = read_back
-                .reword(|why| format!("the slimmed library cannot be read back: {why}"))?;
-            let state = LibraryState::of(
-                read_back
-                    .libraries
-                    .first()
-                    .map_or(&[], |library| &library.modules),
-            );
-            bytes.release();
-            state
-        }
-        _ => LibraryState::of(&plan.kept_modules()),
-    };
-    let unchanged = edits
-        .is_empty()
-        .then(|| why_fixed.unwrap_or_else(|| plan.why_unchanged()));
-    if let LibraryFormat::Host(bytes)
-    | LibraryFormat::Containers(bytes)
-    | LibraryFormat::Pack(bytes) = &library.format
-    {
-        bytes.release();
+    let is_fixed = |place: &Place| is_loose && chooser.why_fixed(library, place).is_some();
+    let why_not_packed = packing::why_no_runtime_fits(library).filter(|_| options.pack);
+    Job {
+        library,
+        plan: PrunePlan::new(library, &options.prune, is_fixed),
+        why_fixed,
+        why_not_packed: why_not_packed.map(str::to_owned),
     }
-    let new = Some(new).filter(|new| new.image_count > 0);
-    Ok((
-        SlimmedLibrary {
-            library: library.name.clone(),
-            old,
-            new,
-            unchanged,
-        },
-        edits,
-    ))
 }
 
 /// GPUs, or a driver, that none of the input's code runs on are taken for a mistake.

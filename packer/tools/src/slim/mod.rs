@@ -1,6 +1,8 @@
 //! Making a file, an archive or a folder hold less GPU code.
 
 mod libraries;
+mod library;
+mod packing;
 mod summary;
 
 use std::fs;
@@ -9,11 +11,13 @@ use std::path::{self, Path, PathBuf};
 use kernpack_core::library::Contents;
 use kernpack_core::progress::Listener;
 use kernpack_core::scan::Hashing;
-use kernpack_core::tree::copy::{self, FolderEdits};
+use kernpack_core::tree::copy::{self, Companion, FolderEdits};
 use kernpack_core::tree::output::{self, Output, OutputKind};
 use kernpack_core::tree::{Archive, Blob, File};
 use kernpack_core::{Context, Error, ErrorKind, Result, error, read};
 use kernpack_formats::{elf, ptx};
+
+use crate::shrink::linked;
 
 pub use libraries::SlimOptions;
 pub use summary::{LibraryState, Slimmed, SlimmedLibrary};
@@ -50,7 +54,7 @@ impl Destination {
     }
 }
 
-/// Slims a file or folder. `listener` hears of the stored bytes that are done.
+/// Slims a file or folder. `listener` hears of the bytes that are done.
 ///
 /// What cannot be read inside the input stays as it is, with a warning.
 pub fn slim(
@@ -154,19 +158,51 @@ fn slim_file(
         )
         .within(input.display()));
     }
-    let (new, is_changed, mut slimmed) = slim_bytes(file, options, listener)?;
-    if let Some(draft) = draft.filter(|_| is_changed || !is_in_place) {
-        copy::write_like(draft, &new, input, &mut slimmed.warnings)?;
+    let is_stream = draft.as_ref().is_some_and(Output::is_stream);
+    let (new, mut slimmed) = slim_bytes(file, options, listener)?;
+    if new.runtime.is_some() && is_stream {
+        let message =
+            "a packed file needs kernpack's runtime beside it, so it cannot go to a stream";
+        return Err(error::invalid(message).help("name a file or a folder with -o"));
+    }
+    if let Some((draft, output)) = draft.zip(output).filter(|_| new.is_changed || !is_in_place) {
+        let runtime = new.runtime.map(|runtime| (runtime.name, runtime.bytes));
+        let runtime = runtime
+            .or_else(|| runtime_beside(input, &new.bytes).filter(|_| !is_in_place && !is_stream));
+        if let Some((name, bytes)) = runtime {
+            copy::write_companion(
+                &output::folder_of(output).join(name),
+                &bytes,
+                input,
+                &mut slimmed.warnings,
+            )?;
+        }
+        copy::write_like(draft, &new.bytes, input, &mut slimmed.warnings)?;
     }
     Ok(slimmed)
 }
 
-/// The new bytes of a file, whether they differ, and the summary. This closes the file if they do.
+/// What an input that is one file becomes.
+struct NewFile {
+    bytes: Blob,
+    is_changed: bool,
+    /// The runtime that it needs beside it, if it has a new pack.
+    runtime: Option<Companion>,
+}
+
+/// The name and the bytes of the runtime beside `input` that a copy with these `bytes` goes on needing.
+fn runtime_beside(input: &Path, bytes: &[u8]) -> Option<(String, Blob)> {
+    let name = linked::runtime_name(bytes)?;
+    let bytes = Blob::open(&output::folder_of(input).join(&name)).ok()?;
+    Some((name, bytes))
+}
+
+/// The new file and the summary. This closes the old file if it changes.
 fn slim_bytes(
     file: File,
     options: &SlimOptions,
     listener: &Listener<'_>,
-) -> Result<(Blob, bool, Slimmed)> {
+) -> Result<(NewFile, Slimmed)> {
     let mut contents = read::any_file(file.clone(), Hashing::Lazy)?;
     // In a loop over libraries, those without GPU code are no mistake.
     if elf::machine(&file.bytes).is_some() || file.bytes.starts_with(b"MZ") {
@@ -177,7 +213,9 @@ fn slim_bytes(
     let contents = refuse_if_unreadable(contents)?;
     let (changes, mut slimmed) = libraries::prune(&contents, options, listener)?;
     let new = copy::rewrite_file(&file, &changes, &mut slimmed.warnings)?;
-    slimmed.new_size = new.len() as u64;
+    let runtime = changes.companion(&file.place).cloned();
+    slimmed.new_size =
+        (new.len() + runtime.as_ref().map_or(0, |runtime| runtime.bytes.len())) as u64;
 
     // Each library has been read back already, but the archive around them has not.
     if !changes.is_empty() && Archive::identify(&new).is_some() {
@@ -192,7 +230,14 @@ fn slim_bytes(
                 .reword(|why| format!("the slimmed archive cannot be read back: {why}")));
         }
     }
-    Ok((new, !changes.is_empty(), slimmed))
+    Ok((
+        NewFile {
+            bytes: new,
+            is_changed: !changes.is_empty(),
+            runtime,
+        },
+        slimmed,
+    ))
 }
 
 /// A file inside the input may be unreadable, but the input itself may not.

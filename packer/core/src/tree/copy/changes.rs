@@ -12,9 +12,28 @@ pub enum Edit {
     Remove,
 }
 
+/// A file that must lie beside another, which refers to it by name.
+///
+/// Packages may share a folder, and removing one must not take a file that another needs. So each
+/// package gets a copy of its own, with a tag in its name, and that copy enters the package's records.
+#[derive(Clone)]
+pub struct Companion {
+    /// Its name, in which the last [`BLANK_TAG`](Self::BLANK_TAG) stands for the tag.
+    pub name: String,
+    /// Where the file that needs it has that name.
+    pub name_offset: usize,
+    pub bytes: Blob,
+}
+
+impl Companion {
+    /// The tag of a file that no record lists.
+    pub const BLANK_TAG: &str = "00000000";
+}
+
 /// The files that a caller wants changed. The changes to archives and records follow from these.
 pub struct Changes {
     edits: BTreeMap<Place, Edit>,
+    companions: BTreeMap<Place, Companion>,
     /// What a file holds that cannot be removed, because that would uncover an older one of its name.
     pub(super) stand_in: Blob,
 }
@@ -23,12 +42,24 @@ impl Changes {
     pub fn new(stand_in: Blob) -> Self {
         Self {
             edits: BTreeMap::new(),
+            companions: BTreeMap::new(),
             stand_in,
         }
     }
 
     pub fn insert(&mut self, place: Place, edit: Edit) {
         self.edits.insert(place, edit);
+    }
+
+    /// Says that the new bytes of the file at `place` need this file beside them.
+    ///
+    /// If `place` is the input itself, writing the companion is left to the caller.
+    pub fn add_companion(&mut self, place: Place, companion: Companion) {
+        self.companions.insert(place, companion);
+    }
+
+    pub fn companion(&self, place: &Place) -> Option<&Companion> {
+        self.companions.get(place)
     }
 
     pub fn is_empty(&self) -> bool {

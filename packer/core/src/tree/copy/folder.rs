@@ -29,6 +29,8 @@ pub struct FolderEdits {
     root: PathBuf,
     /// By the path from the root.
     edits: BTreeMap<PathBuf, (Turn, Edit)>,
+    /// The new files, each with the path of its neighbour, by their paths from the root.
+    additions: BTreeMap<PathBuf, (PathBuf, Blob)>,
     /// Has the digests in the names of an image's blobs.
     splice: Splice,
     /// By how many bytes the folder grows.
@@ -73,6 +75,15 @@ impl FolderEdits {
             .map(|(&position, edit)| (&entries[position].name[..], edit))
             .collect();
         let (mut edits, mut growth, mut counted) = (BTreeMap::new(), 0, HashSet::new());
+        let mut additions = BTreeMap::new();
+        for addition in splice.additions.values() {
+            let neighbour = paths[addition.beside].clone();
+            additions.insert(
+                neighbour.with_file_name(&addition.name),
+                (neighbour, addition.bytes.clone()),
+            );
+            growth += addition.bytes.len() as i64;
+        }
         for (path, entry) in paths.into_iter().zip(&entries) {
             let first_name = match &entry.kind {
                 EntryKind::HardLink(first) => first,
@@ -108,6 +119,7 @@ impl FolderEdits {
         Ok(Self {
             root: root.to_owned(),
             edits,
+            additions,
             splice,
             growth,
         })
@@ -152,6 +164,14 @@ impl FolderEdits {
                 entry.path().display(),
                 destination.display()
             ))?;
+        }
+        for (relative, (neighbour, bytes)) in &self.additions {
+            let added = shortfalls.add(
+                &draft.path.join(relative),
+                bytes,
+                &self.root.join(neighbour),
+            );
+            added.map_err(cannot_write(&destination.join(relative)))?;
         }
         // Adding to a folder changes its time, and its mode may forbid that. So folders come last.
         for (original, metadata, copy) in folders.iter().rev() {
@@ -206,6 +226,12 @@ impl FolderEdits {
         let mut edits = Vec::from_iter(&self.edits);
         edits.sort_by_key(|&(_, (turn, _))| turn);
         let (mut replacements, mut shortfalls) = (HashMap::new(), Shortfalls::default());
+        // A new file comes first, so that no file ever lacks what it needs.
+        for (relative, (neighbour, bytes)) in &self.additions {
+            let (path, neighbour) = (self.root.join(relative), self.root.join(neighbour));
+            let added = keeping_folder_time(&path, || shortfalls.add(&path, bytes, &neighbour));
+            added.map_err(cannot_write(&path))?;
+        }
         for &(relative, (_, edit)) in &edits {
             let (old, path) = (
                 self.root.join(relative),

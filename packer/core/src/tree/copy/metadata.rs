@@ -9,7 +9,7 @@ use filetime::FileTime;
 use crate::error::Result;
 use crate::text::some_of;
 use crate::tree::blob::Blob;
-use crate::tree::output::Output;
+use crate::tree::output::{self, Output};
 
 /// The files whose owner or extended attributes this user, or the file system, could not keep.
 #[derive(Default)]
@@ -41,6 +41,24 @@ impl Shortfalls {
         }
     }
 
+    /// Writes a new file at `path`, with the owner and the times of the file `neighbour`.
+    pub(super) fn add(&mut self, path: &Path, bytes: &Blob, neighbour: &Path) -> io::Result<()> {
+        let metadata = fs::metadata(neighbour)?;
+        output::replace_durably(
+            path,
+            |file| bytes.write_to(file),
+            |draft| {
+                self.copy(neighbour, &metadata, draft)?;
+                #[cfg(unix)]
+                fs::set_permissions(
+                    draft,
+                    std::os::unix::fs::PermissionsExt::from_mode(super::companions::ADDITION_MODE),
+                )?;
+                Ok(())
+            },
+        )
+    }
+
     pub(super) fn warning(&self) -> Option<String> {
         let files = some_of(&self.0);
         (!self.0.is_empty())
@@ -63,6 +81,21 @@ pub fn write_like(
             shortfalls.copy(original, &metadata, draft)
         })
     })?;
+    warnings.extend(shortfalls.warning());
+    Ok(())
+}
+
+/// Writes the companion of an input that is one file. `original` is that input.
+pub fn write_companion(
+    path: &Path,
+    bytes: &Blob,
+    original: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let mut shortfalls = Shortfalls::default();
+    shortfalls
+        .add(path, bytes, original)
+        .map_err(output::cannot_write(path))?;
     warnings.extend(shortfalls.warning());
     Ok(())
 }

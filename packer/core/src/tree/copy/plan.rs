@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::changes::{Changes, Edit};
 use super::record::Record;
 use super::splice::Splice;
-use super::{compress, digests, tar, zip};
+use super::{companions, compress, digests, tar, zip};
 use crate::error::{self, Context, Result};
 use crate::text::printable;
 use crate::tree::archive::allowance::Allowance;
@@ -53,7 +53,7 @@ impl Planner<'_> {
     /// Plans a directory whose entries are a whole tree, so that its records are about its own files.
     pub(super) fn tree(&mut self, directory: &Directory) -> Result<Planned> {
         let mut layers = BTreeMap::from([(0, self.layer(directory)?)]);
-        self.settle(&mut layers, &[0], Whiteouts::Ignore);
+        self.settle(&mut layers, &[0], Whiteouts::Ignore)?;
         Ok(layers.remove(&0).expect("the one layer is still there"))
     }
 
@@ -114,6 +114,10 @@ impl Planner<'_> {
                 _ => None,
             };
             splice.edits.extend(edit.map(|edit| (position, edit)));
+            let companion = changes.companion(&place).cloned();
+            splice
+                .companions
+                .extend(companion.map(|companion| (position, companion)));
         }
         for layout in packages.iter().flat_map(|package| &package.layout) {
             digests::update(layout, &held, &mut splice, self.warnings)?;
@@ -139,7 +143,7 @@ impl Planner<'_> {
             layers.insert(position, self.layer(layer)?);
         }
         for stack in &package.stacks {
-            self.settle(&mut layers, stack, package.whiteouts);
+            self.settle(&mut layers, stack, package.whiteouts)?;
         }
         let written =
             kernpack_formats::parallel::try_map(&layers, |(&position, planned)| -> Result<_> {
@@ -149,26 +153,25 @@ impl Planner<'_> {
         Ok(written?.into_iter().flatten().collect())
     }
 
-    /// Adds the edits that keep a tree consistent: of the links to edited files, and of its records.
+    /// Adds the edits that keep a tree consistent: of the links to edited files, of the files that
+    /// those need beside them, and of its records.
     fn settle(
         &mut self,
         layers: &mut BTreeMap<usize, Planned>,
         stack: &[usize],
         whiteouts: Whiteouts,
-    ) {
-        let mut edits: BTreeMap<EntryId, Edit> = BTreeMap::new();
+    ) -> Result<()> {
+        let (mut edits, mut companions) = (BTreeMap::new(), BTreeMap::new());
         for &layer in stack {
-            let own = std::mem::take(
-                &mut layers
-                    .get_mut(&layer)
-                    .expect("a stack has known layers")
-                    .splice
-                    .edits,
-            );
-            edits.extend(
-                own.into_iter()
-                    .map(|(position, edit)| ((layer, position), edit)),
-            );
+            let splice = &mut layers
+                .get_mut(&layer)
+                .expect("a stack has known layers")
+                .splice;
+            let own = std::mem::take(&mut splice.edits).into_iter();
+            edits.extend(own.map(|(position, edit)| ((layer, position), edit)));
+            let own = splice.companions.iter();
+            companions
+                .extend(own.map(|(&position, companion)| ((layer, position), companion.clone())));
         }
         let entries_of = |layer: usize| &layers[&layer].listing.entries[..];
         let view = View::of(
@@ -179,9 +182,10 @@ impl Planner<'_> {
             (entries_of(layer).iter().enumerate())
                 .map(move |(position, entry)| ((layer, position), entry))
         });
+        let entries = entries.filter(|(_, entry)| entry.kind != EntryKind::Folder);
 
         let (mut records, mut names) = (Vec::new(), HashSet::new());
-        for (id, entry) in entries.filter(|(_, entry)| entry.kind != EntryKind::Folder) {
+        for (id, entry) in entries.clone() {
             let record = Record::of(&entry.name);
             let resolved = (entry.kind != EntryKind::File || record.is_some())
                 .then(|| view.resolve(&entry.name));
@@ -199,15 +203,28 @@ impl Planner<'_> {
             }
         }
         records.sort();
-        for (record, id @ (layer, position)) in records {
+        let text_of = |(layer, position): EntryId| layers[&layer].listing.items[position].as_ref();
+        let mut placement = companions::Placement::default();
+        if !companions.is_empty() {
+            let with_text = records.iter().filter_map(|(record, id)| {
+                let text = &text_of(*id)?.as_ref().ok()?.bytes;
+                Some((record, *id, &entries_of(id.0)[id.1], &**text))
+            });
+            let records = Vec::from_iter(with_text);
+            placement = companions::place(companions, &mut edits, &view, entries, &records)?;
+        }
+        for (record, id) in records {
             let edit_at = |path: &[u8]| {
                 let (name, file) = view.resolve(path)?;
                 edits.get(&name).or(edits.get(&file))
             };
-            let updated = match (edits.get(&id), &layers[&layer].listing.items[position]) {
+            let rows = placement.rows.remove(&id).unwrap_or_default();
+            let updated = match (edits.get(&id), text_of(id)) {
                 // Another image that shares this layer has changed the record already.
-                (Some(Edit::Replace(newer)), _) => record.update(newer, &edit_at),
-                (_, Some(Ok(file))) => record.update(&file.bytes, &edit_at).within(&file.place),
+                (Some(Edit::Replace(newer)), _) => record.update(newer, &edit_at, &rows),
+                (_, Some(Ok(file))) => record
+                    .update(&file.bytes, &edit_at, &rows)
+                    .within(&file.place),
                 (_, Some(Err(unreadable))) => Err(unreadable.clone()),
                 (_, None) => Ok(None),
             };
@@ -223,6 +240,11 @@ impl Planner<'_> {
                 .entry(layer)
                 .and_modify(|layer| _ = layer.splice.edits.insert(position, edit));
         }
+        for (path, (layer, addition)) in placement.additions {
+            (layers.entry(layer))
+                .and_modify(|layer| _ = layer.splice.additions.insert(path, addition));
+        }
+        Ok(())
     }
 
     fn warn_of_signatures(&mut self, entries: &[Entry]) {
@@ -254,7 +276,7 @@ fn follow_link(edits: &mut BTreeMap<EntryId, Edit>, link: EntryId, file: EntryId
 /// The new bytes of an archive, unless none of its entries changes.
 fn write(directory: &Directory, planned: &Planned) -> Result<Option<Blob>> {
     let Planned { listing, splice } = planned;
-    if splice.edits.is_empty() {
+    if splice.edits.is_empty() && splice.additions.is_empty() {
         return Ok(None);
     } else if let Some(damage) = listing.damage.first() {
         return Err(damage.clone());

@@ -6,6 +6,7 @@ use memchr::memmem;
 use tar::{EntryType, Header};
 
 use super::changes::Edit;
+use super::companions::{ADDITION_MODE, Addition};
 use super::compress;
 use super::splice::Splice;
 use crate::error::Result;
@@ -17,6 +18,9 @@ use crate::tree::listing::Entry;
 
 /// The fields of a GNU header that describe a file with holes.
 const SPARSE_FIELDS: std::ops::Range<usize> = 386..495;
+
+/// The fields of a header that have the names of the owner and the group.
+const OWNER_NAMES: std::ops::Range<usize> = 265..329;
 
 pub(super) fn write(
     old: &Blob,
@@ -69,9 +73,29 @@ fn copy(
             Some(Edit::Remove) => {}
         }
         io::copy(&mut content, &mut io::sink())?;
+        for (path, addition) in splice.additions_beside(position) {
+            let neighbour = Header::from_byte_slice(&old_headers[old_headers.len() - TAR_BLOCK..]);
+            out.write_all(&new_member(path, addition, neighbour)?)?;
+        }
         start = entry.extent.end;
     }
     io::copy(old, out).map(drop)
+}
+
+/// The headers and the padded data of a new member, which has the owner and the time of its `neighbour`.
+fn new_member(path: &[u8], addition: &Addition, neighbour: &Header) -> io::Result<Vec<u8>> {
+    let (mut header, old) = (Header::new_gnu(), neighbour.as_old());
+    let new = header.as_old_mut();
+    (new.uid, new.gid, new.mtime) = (old.uid, old.gid, old.mtime);
+    header.as_mut_bytes()[OWNER_NAMES].copy_from_slice(&neighbour.as_bytes()[OWNER_NAMES]);
+    header.set_entry_type(EntryType::Regular);
+    header.set_mode(ADDITION_MODE);
+    header.set_size(addition.bytes.len() as u64);
+    let mut builder = tar::Builder::new(Vec::new());
+    let path = str::from_utf8(path).map_err(io::Error::other)?;
+    builder.append_data(&mut header, path, &*addition.bytes)?;
+    // Finishing the builder would add the end of an archive.
+    Ok(std::mem::take(builder.get_mut()))
 }
 
 /// Calls `edit` with an entry's extended headers and with its own, and renews the checksum.

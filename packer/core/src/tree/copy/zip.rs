@@ -12,11 +12,13 @@ use kernpack_formats::parallel;
 use zip::CompressionMethod;
 
 use super::changes::Edit;
+use super::companions::{ADDITION_MODE, Addition};
 use super::compress::BEST_DEFLATE;
 use super::splice::Splice;
 use crate::error::{self, ErrorKind, Result};
 use crate::tree::archive::zip::{self as read, Zip, zip_error};
 use crate::tree::blob::Blob;
+use crate::tree::listing::split_name;
 
 /// The flag that says that a member's CRC and sizes follow its data, in a descriptor.
 const HAS_DESCRIPTOR: u64 = 1 << 3;
@@ -182,9 +184,15 @@ impl Copier<'_> {
             out.write_all(&after_data)?;
             offset += (header.len() + data.len() + after_data.len()) as u64;
             central_headers.insert(
-                position,
+                (position, None),
                 self.header(member.central_header.clone(), &CENTRAL, member.facts, facts)?,
             );
+            for (path, addition) in self.splice.additions_beside(position) {
+                let (whole, central) = self.new_member(addition, offset - self.base)?;
+                out.write_all(&whole)?;
+                offset += whole.len() as u64;
+                central_headers.insert((position, Some(path)), central);
+            }
         }
 
         let directory_end = self
@@ -206,6 +214,49 @@ impl Copier<'_> {
             .values()
             .try_for_each(|header| out.write_all(header))?;
         out.write_all(&end)
+    }
+
+    /// A new member at this offset, with the folder and the time of its neighbour, and its central header.
+    fn new_member(&self, addition: &Addition, offset: u64) -> io::Result<(Vec<u8>, Vec<u8>)> {
+        const IS_UTF8: u64 = 1 << 11;
+        const MADE_ON_UNIX: u64 = 3 << 8;
+        const REGULAR_FILE: u32 = 0o100_000;
+        let neighbour = &self.members[addition.beside];
+        let old = self.part(neighbour.central_header.clone())?;
+        let old_name = &old[CENTRAL.name..][..get(&old, CENTRAL.name_len, 2) as usize];
+        let name = [split_name(old_name).0, addition.name.as_bytes()].concat();
+        let (data, facts) = compress(&addition.bytes, neighbour)?;
+        let is_far = offset >= u32::MAX.into();
+        let version = if is_far { 45 } else { 20 };
+        let extra = if is_far {
+            fields(&[(2, ZIP64_EXTRA), (2, 8), (8, offset)])
+        } else {
+            Vec::new()
+        };
+        // These fields are the same in both headers.
+        let shared = fields(&[
+            (2, version),
+            (2, get(&old, 8, 2) & IS_UTF8),
+            (2, if neighbour.is_stored { 0 } else { 8 }),
+            (4, get(&old, 12, 4)),
+            (4, facts.crc),
+            (4, facts.compressed_size),
+            (4, facts.size),
+            (2, name.len() as u64),
+        ]);
+        let whole = [b"PK\x03\x04", &*shared, &[0, 0], &name, &data].concat();
+        let made_by = fields(&[(2, MADE_ON_UNIX | version)]);
+        let rest = fields(&[
+            (2, extra.len() as u64),
+            // The comment's length, the disk's number and the internal attributes.
+            (6, 0),
+            (4, u64::from(REGULAR_FILE | ADDITION_MODE) << 16),
+            (4, offset.min(u32::MAX.into())),
+        ]);
+        Ok((
+            whole,
+            [b"PK\x01\x02", &*made_by, &shared, &rest, &name, &extra].concat(),
+        ))
     }
 
     fn part(&self, range: Range<usize>) -> io::Result<Blob> {
@@ -297,6 +348,14 @@ fn update_end(mut end: &mut [u8], count: u64, start: u64, len: u64) -> io::Resul
         }
     }
     Ok(())
+}
+
+/// Little-endian numbers, each given with its width.
+fn fields(values: &[(usize, u64)]) -> Vec<u8> {
+    let bytes = values
+        .iter()
+        .flat_map(|&(width, value)| value.to_le_bytes().into_iter().take(width));
+    bytes.collect()
 }
 
 /// The little-endian number of `width` bytes at `offset`, or zero if that is out of bounds.

@@ -47,11 +47,8 @@ impl Line {
                 index + 1
             };
         }
-        for symbol in &edits.wrapped {
-            push(&mut out, format!("--wrap={symbol}").into(), true);
-        }
-        // The runtime needs the first two where glibc is older than 2.34.
-        out.extend([b"-lpthread".to_vec(), b"-ldl".to_vec()]);
+        // Loading the runtime takes this library where glibc is older than 2.34.
+        out.push(b"-ldl".to_vec());
 
         if let Some(start) = response_start {
             fs::write(response_file, response::join(&out.split_off(start)))?;
@@ -69,5 +66,4 @@ pub(in crate::link) struct LineEdits {
     /// What to link in place of some inputs.
     pub(in crate::link) copies: BTreeMap<PathBuf, PathBuf>,
     pub(in crate::link) objects: Vec<PathBuf>,
-    pub(in crate::link) wrapped: Vec<String>,
 }

@@ -38,6 +38,8 @@ const TAKE_A_VALUE: &[&str] = &[
     "--Map",
     "-T",
     "-u",
+    "--wrap",
+    "-wrap",
     "-z",
     "-Xcompiler",
     "-ccbin",
@@ -98,8 +100,6 @@ struct Word {
 pub(super) struct Line {
     program: LinkProgram,
     pub(super) output: PathBuf,
-    /// The symbols that the line wraps by itself.
-    pub(super) wrapped: Vec<String>,
     /// An input that only the first link can read: stdin or a pipe.
     pub(super) stream: Option<PathBuf>,
     words: Vec<Word>,
@@ -217,10 +217,6 @@ impl Line {
             } else if let Some((_, words)) = self.option(index, &["--dependency-file"]) {
                 self.dropped.push(words.clone());
                 taken = words;
-            } else if let Some((symbol, words)) = self.option(index, &["--wrap", "-wrap"]) {
-                self.wrapped
-                    .push(String::from_utf8_lossy(symbol).into_owned());
-                taken = words;
             } else if let Some((folder, words)) = self.option(index, &["--library-path", "-L"]) {
                 folders.push(path(folder).to_owned());
                 taken = words;
@@ -268,8 +264,11 @@ impl Line {
     }
 }
 
-/// Runs a command line with `start`, which is [`Command::status`] or [`Command::output`].
-pub(super) fn run<T>(command: &[OsString], start: fn(&mut Command) -> io::Result<T>) -> Result<T> {
+/// Runs a command line with `start`, such as [`Command::output`].
+pub(super) fn run<T>(
+    command: &[OsString],
+    start: impl FnOnce(&mut Command) -> io::Result<T>,
+) -> Result<T> {
     let Some((program, arguments)) = command.split_first() else {
         return Err(error::invalid("no linker is named"));
     };

@@ -23,7 +23,6 @@ fn changed(command: &str) -> (Line, String) {
     let edits = LineEdits {
         copies: line.linkable_files().map(copy).collect(),
         objects: vec!["rt.o".into()],
-        wrapped: vec!["f".into()],
     };
     let response = folder.path().join("response");
     let words = line.edited(&edits, &response).unwrap();
@@ -31,7 +30,7 @@ fn changed(command: &str) -> (Line, String) {
     for word in response::split(&fs::read(response).unwrap_or_default()) {
         text += &format!(" {}", String::from_utf8(word).unwrap());
     }
-    let text = text.strip_suffix(" -lpthread -ldl").unwrap();
+    let text = text.strip_suffix(" -ldl").unwrap();
     (line, text.replace(root, "$"))
 }
 
@@ -69,11 +68,7 @@ fn inputs_are_found_in_every_spelling() {
         ("c++ $/crt.o", "c++ rt.o new/crt.o"),
         ("c++ @$/cycle", "c++ @$/response @$/cycle"),
     ] {
-        assert_eq!(
-            changed(command).1,
-            format!("{expected} -Xlinker --wrap=f"),
-            "{command}"
-        );
+        assert_eq!(changed(command).1, expected, "{command}");
     }
 }
 
@@ -83,7 +78,6 @@ fn values_of_options_are_no_inputs() {
         changed("c++ -o $/a.a -Wl,--exclude-libs,$/liba.a,--wrap,g,--dependency-file=d");
     assert_eq!(line.linkable_files().count(), 0);
     assert!(line.output.ends_with("a.a"));
-    assert_eq!(line.wrapped, ["g"]);
     assert!(!text.contains("dependency"), "{text}");
 }
 
@@ -93,6 +87,6 @@ fn a_linker_gets_its_options_bare_and_keeps_its_start_files_first() {
     assert_eq!(line.output, Path::new("a.out"));
     assert_eq!(
         text,
-        "/usr/lib/gcc/collect2 -plugin x.so new/crti.o rt.o new/a.a --wrap=f"
+        "/usr/lib/gcc/collect2 -plugin x.so new/crti.o rt.o new/a.a"
     );
 }

@@ -1,7 +1,7 @@
 //! Replacing the fatbins and offload bundles of a file with shorter ones.
 //!
 //! A host file keeps its length and every offset: what stays of a container moves to its start, and
-//! zeros fill the rest. So its download shrinks, and strip, patchelf and auditwheel see an ordinary library.
+//! zeros fill the rest. `shrink::linked` then cuts out those zeros that it can.
 
 use std::collections::HashMap;
 use std::io::{self, Read};

@@ -1,11 +1,11 @@
 //! Cutting an object's section of fatbins down to stubs.
 
 use kernpack_core::scan::sections::FatbinSection;
-use kernpack_formats::fatbin::stub;
+use kernpack_formats::fatbin::stub::Stub;
 use object::LittleEndian as LE;
 use object::elf::SectionHeader64;
 
-use crate::shrink::edit::EditedCopy;
+use super::edit::EditedCopy;
 
 /// Replaces a section's fatbins with `stubs`, one for each, and moves all that points at them.
 pub(super) fn replace_fatbins(
@@ -26,14 +26,14 @@ pub(super) fn replace_fatbins(
     }
     for &(symbol, fatbin) in &references.symbols {
         copy.edit(symbol, |symbol| {
-            symbol.st_value.set(LE, (fatbin * stub::LEN) as u64);
-            let size = symbol.st_size.get(LE).min(stub::LEN as u64);
+            symbol.st_value.set(LE, (fatbin * Stub::LEN) as u64);
+            let size = symbol.st_size.get(LE).min(Stub::LEN as u64);
             symbol.st_size.set(LE, size);
         });
     }
     for &(relocation, fatbin) in &references.relocations {
         copy.edit(relocation, |relocation| {
-            relocation.r_addend.set(LE, (fatbin * stub::LEN) as i64)
+            relocation.r_addend.set(LE, (fatbin * Stub::LEN) as i64)
         });
     }
 }

@@ -1,21 +1,22 @@
 //! Moving the fatbins of object files into one pack, and leaving stubs in their place.
 
 mod cut;
+mod edit;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use kernpack_core::library::{Module, link_users};
 use kernpack_core::scan::Hashing;
-use kernpack_core::scan::linkage::{self, LINK_INPUTS_KEY};
+use kernpack_core::scan::linkage;
 use kernpack_core::scan::sections::{self, FatbinSection};
 use kernpack_core::tree::{File, Place};
 use kernpack_core::{Context, Result, pack};
-use kernpack_formats::fatbin::stub;
-use kernpack_formats::select::Selectable;
+use kernpack_formats::fatbin::stub::{self, RuntimeId, Stub};
 use kernpack_formats::store::Level;
-use kernpack_formats::{Digest, ImageKind, parallel};
+use kernpack_formats::{Digest, parallel};
 
-use super::edit::EditedCopy;
+use self::edit::EditedCopy;
+use super::movable;
 use crate::judge::keep;
 
 /// Which fatbins move into the pack, and why the others stay.
@@ -29,14 +30,17 @@ pub struct StubPlan<'a> {
 }
 
 impl<'a> StubPlan<'a> {
-    /// Plans to move those fatbins of `objects` whose digests are `wanted`.
+    /// Plans to move those fatbins of `objects` whose digests are wanted.
     ///
     /// The fatbins of one section move together or not at all.
-    pub fn new(objects: impl Iterator<Item = &'a File>, wanted: &HashSet<Digest>) -> Result<Self> {
+    pub fn new(
+        objects: impl Iterator<Item = &'a File>,
+        is_wanted: impl Fn(Digest) -> bool,
+    ) -> Result<Self> {
         let mut candidates = Vec::new();
         for object in objects {
             for section in sections::of(object).within(&object.place)? {
-                if digests(&section).any(|digest| wanted.contains(&digest)) {
+                if digests(&section).any(&is_wanted) {
                     candidates.push((&object.place, section));
                 }
             }
@@ -84,21 +88,49 @@ impl<'a> StubPlan<'a> {
         sections.filter(|section| file.bytes.as_ptr_range().contains(&section.data.as_ptr()))
     }
 
+    /// How many bytes the fatbins take that move.
+    pub fn moved_len(&self) -> usize {
+        self.sections
+            .iter()
+            .map(|(_, section)| section.data.len())
+            .sum()
+    }
+
     pub fn pack(&self, level: Level) -> Result<Vec<u8>> {
         pack::to_bytes(self.modules.values().cloned().collect(), level)
     }
 
-    /// The bytes of an object or static library, with stubs that point into the [`pack`](Self::pack).
-    pub fn with_stubs(&self, file: &File, pack: &[u8]) -> Vec<u8> {
-        // A stub has its module's position in the pack, where modules are sorted by name.
-        let mut names: Vec<&str> = self.modules.values().map(|module| &*module.name).collect();
-        names.sort_unstable();
-        let stub_for = |digest| {
-            let module = self.modules.get(&digest);
-            let position = module.and_then(|module| names.binary_search(&&*module.name).ok());
-            stub::to_bytes(pack, position.map_or(stub::NO_MODULE, |found| found as u64))
-        };
+    /// The position in the [`pack`](Self::pack) of each fatbin's module, by the fatbin's [`ticket`].
+    pub fn positions(&self) -> HashMap<u64, u64> {
+        let mut modules = Vec::from_iter(&self.modules);
+        modules.sort_by_key(|(_, module)| &module.name);
+        let mut positions: HashMap<_, _> = self
+            .moved()
+            .into_iter()
+            .map(|digest| (ticket(digest), stub::NO_MODULE))
+            .collect();
+        positions.extend(
+            modules
+                .iter()
+                .zip(0..)
+                .map(|((digest, _), position)| (ticket(**digest), position)),
+        );
+        positions
+    }
 
+    /// The bytes of an object or static library, with stubs in place of its fatbins.
+    ///
+    /// Where the pack lies is known only after the link. So these stubs lead nowhere yet, and have their
+    /// fatbin's [`ticket`] in place of a module.
+    pub fn with_stubs(&self, file: &File, runtime: RuntimeId) -> Vec<u8> {
+        let stub_for = |digest| {
+            Stub {
+                runtime,
+                module: ticket(digest),
+                distance_to_pack: 0,
+            }
+            .to_bytes()
+        };
         let mut copy = EditedCopy::of(&file.bytes);
         for section in self.sections_in(file) {
             let stubs: Vec<u8> = digests(section).flat_map(stub_for).collect();
@@ -108,6 +140,11 @@ impl<'a> StubPlan<'a> {
     }
 }
 
+/// The number by which a fatbin's stub is known in the linker's output.
+pub fn ticket(fatbin: Digest) -> u64 {
+    u64::from_le_bytes(fatbin.0.as_chunks().0[0])
+}
+
 fn digests(section: &FatbinSection<'_>) -> impl Iterator<Item = Digest> {
     section.fatbins.iter().map(|fatbin| fatbin.digest)
 }
@@ -115,25 +152,15 @@ fn digests(section: &FatbinSection<'_>) -> impl Iterator<Item = Digest> {
 /// The module of each fatbin in a section, or why the runtime could not make those fatbins again.
 fn movable_modules(section: &FatbinSection<'_>) -> Result<Vec<Module>, String> {
     section.references.as_ref().map_err(|&why| why)?;
-    let movable = |fatbin| {
+    let read = |fatbin| {
         let module = section
-            .module(fatbin, Hashing::Eager)
+            .module(fatbin, Hashing::Lazy)
             .map_err(|error| error.to_string())?;
-        let module = module.ok_or("it holds an empty fatbin")?;
-        let mut seen = BTreeSet::new();
-        for image in &module.images {
-            let info = &image.info;
-            if image.is_concatenated() {
-                return Err("it holds concatenated images".to_owned());
-            } else if ![ImageKind::CUBIN, ImageKind::PTX].contains(&info.kind) {
-                return Err(format!("it holds {info}"));
-            } else if !seen.insert((info.kind, &info.target)) {
-                return Err(format!("it holds more than one {info}"));
-            }
-        }
+        let mut module = module.ok_or("it holds an empty fatbin")?;
+        module.images = movable::images(&module.images)?;
         Ok(module)
     };
-    section.fatbins.iter().map(movable).collect()
+    section.fatbins.iter().map(read).collect()
 }
 
 /// Link input is read only when its device-linked module is loaded, so it can move only if that does.
@@ -173,7 +200,7 @@ fn prepare_for_pack(
         let mut images = module.images.clone();
         images.retain(|image| !keep::is_superseded(image, &users));
         if !images.is_empty() && !packed.contains_key(digest) {
-            let name = free_name(&place.file_name(), &mut taken);
+            let name = movable::free_name(&module_name(&place.file_name()), &mut taken);
             packed.insert(*digest, Module::new(name, images));
         }
     }
@@ -185,34 +212,24 @@ fn prepare_for_pack(
         .collect();
     for (module, (digest, _, section)) in modules.iter().zip(&fatbins) {
         let name_of = |&input: &usize| Some(packed.get(&fatbins[input].0)?.name.clone());
-        let names: Option<BTreeSet<String>> = module.link_inputs.iter().map(name_of).collect();
+        let names: Option<Vec<String>> = module.link_inputs.iter().map(name_of).collect();
         let has_moved = |symbol| moved_symbols.contains(symbol);
         if let Some(names) = names.filter(|names| !names.is_empty())
             && section.link_symbols.iter().all(has_moved)
             && let Some(device_linked) = packed.get_mut(digest)
         {
-            let names = Vec::from_iter(names).join(" ");
-            for image in &mut device_linked.images {
-                let metadata = &mut image.info.metadata;
-                metadata.insert(LINK_INPUTS_KEY.to_owned(), names.clone());
-            }
+            movable::name_link_inputs(device_linked, names.iter().map(String::as_str));
         }
     }
     packed
 }
 
-/// A module name that is not `taken` yet: its object's name up to the first dot, numbered if need be.
-fn free_name(object: &str, taken: &mut HashSet<String>) -> String {
+/// What to call the module of an object: the object's name up to the first dot.
+fn module_name(object: &str) -> String {
     // nvcc calls its own objects `tmpxft_PROCESS_00000000-STEP_NAME.o`.
     let temporary = object.strip_prefix("tmpxft_");
     let own_name = temporary.and_then(|rest| rest.splitn(3, '_').nth(2));
     let mut parts = own_name.unwrap_or(object).split('.');
     let stem = parts.find(|part| !part.is_empty()).unwrap_or("module");
-    let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    let (mut name, mut number) = (stem.clone(), 1);
-    while !taken.insert(name.clone()) {
-        number += 1;
-        name = format!("{stem}.{number}");
-    }
-    name
+    stem.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

@@ -3,7 +3,8 @@
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 
-use super::{EditAt, hash};
+use super::{EditAt, NewRow, hash};
+use crate::tree::blob::Blob;
 use crate::tree::copy::changes::Edit;
 
 /// What becomes of a line that is about a changed file.
@@ -40,15 +41,55 @@ pub(super) fn python(line: &[u8], edit_at: &EditAt<'_>) -> Option<LineEdit> {
     let Edit::Replace(new) = edit_at(row.byte_records().next()?.ok()?.get(0)?)? else {
         return Some(LineEdit::Remove);
     };
-    let hash = format!(
-        "sha256={}",
-        BASE64_URL_SAFE_NO_PAD.encode(hash::of::<sha2::Sha256>(new))
-    );
-    let [hash, size] = [(old_hash, hash), (old_size, new.len().to_string())]
-        .map(|(old, new)| if old.is_empty() { String::new() } else { new });
+    let [hash, size] = [
+        (old_hash, python_hash(new)),
+        (old_size, new.len().to_string()),
+    ]
+    .map(|(old, new)| if old.is_empty() { String::new() } else { new });
     Some(LineEdit::Replace(
         [quoted_path, hash.as_bytes(), size.as_bytes()].join(&b','),
     ))
+}
+
+fn python_hash(file: &Blob) -> String {
+    format!(
+        "sha256={}",
+        BASE64_URL_SAFE_NO_PAD.encode(hash::of::<sha2::Sha256>(file))
+    )
+}
+
+pub(super) fn new_python_row(row: &NewRow) -> Vec<u8> {
+    let (hash, size) = (python_hash(&row.bytes), row.bytes.len().to_string());
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    _ = writer.write_record([&row.path, hash.as_bytes(), size.as_bytes()]);
+    writer
+        .into_inner()
+        .unwrap_or_default()
+        .trim_ascii_end()
+        .to_vec()
+}
+
+pub(super) fn new_md5sum(row: &NewRow) -> Vec<u8> {
+    [
+        hash::hex(&hash::of::<md5::Md5>(&row.bytes)).as_bytes(),
+        b"  ",
+        &row.path,
+    ]
+    .concat()
+}
+
+/// The text with a line for each row after it. The lines end as the text's own do.
+pub(super) fn append(text: &[u8], rows: &[&NewRow], line: impl Fn(&NewRow) -> Vec<u8>) -> Vec<u8> {
+    let end: &[u8] = if memchr::memmem::find(text, b"\r\n").is_some() {
+        b"\r\n"
+    } else {
+        b"\n"
+    };
+    let mut new = [text, if text.ends_with(b"\n") { b"" } else { end }].concat();
+    for row in rows {
+        new.extend([&line(row), end].concat());
+    }
+    new
 }
 
 /// A line that is only a path.
