@@ -16,14 +16,9 @@ pub fn write(
     out: &mut (impl Write + Seek + Send),
 ) -> Result<u64> {
     out.write_all(&[0; Header::LEN])?;
-    let modules = catalog.modules.iter().map(|module| module.images.clone());
-    let block_table = store::encode(
-        &catalog.images,
-        &Vec::from_iter(modules),
-        source,
-        level,
-        out,
-    )?;
+    let mut modules = Vec::from_iter(catalog.modules.iter().map(|module| module.images.clone()));
+    modules.sort_by_key(|images| source.rank(images.start));
+    let block_table = store::encode(&catalog.images, &modules, source, level, out)?;
 
     let index = index::to_bytes(catalog, &block_table);
     let index_offset = out.stream_position()?;

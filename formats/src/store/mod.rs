@@ -44,6 +44,12 @@ pub trait Source: Sync {
     /// The bytes of an image. Each call may have to decompress it again.
     fn read(&self, image: usize) -> Result<std::borrow::Cow<'_, [u8]>>;
 
+    /// Small modules share a block with their neighbours, in the order of their first images' ranks.
+    /// Modules of equal rank keep the catalog's order.
+    fn rank(&self, _image: usize) -> usize {
+        0
+    }
+
     /// Called when `bytes` more bytes of images are done. The calls add up to the images' sizes.
     fn progress(&self, bytes: u64);
 }

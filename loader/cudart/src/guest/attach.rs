@@ -56,11 +56,10 @@ fn redirect_dlsym(file: Object<'_>) -> Option<(usize, Dlsym)> {
         if is_known && !is_in_one_file(old, libc) {
             continue;
         }
+        // SAFETY: `old` is what the file called as `dlsym`.
+        let old_dlsym = unsafe { mem::transmute::<Address, Dlsym>(old) };
         match write(file, word, DLSYM.for_function(old)) {
-            // SAFETY: `old` is what the file called as `dlsym`.
-            Ok(()) => {
-                redirected = Some((address, unsafe { mem::transmute::<Address, Dlsym>(old) }))
-            }
+            Ok(()) => redirected = Some((address, old_dlsym)),
             Err(error) => say(format_args!(
                 "packed GPU code will not load, since {} cannot be changed in memory: {error}",
                 file.name()

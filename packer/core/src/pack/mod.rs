@@ -5,6 +5,7 @@ mod merge;
 pub use merge::Merged;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io::{Cursor, Seek, Write};
 
 use kernpack_formats as formats;
@@ -23,23 +24,49 @@ pub const OUTPUT_KIND: OutputKind<'static> = OutputKind {
 };
 
 pub fn to_bytes(modules: Vec<Module>, level: Level) -> Result<Vec<u8>> {
-    to_bytes_telling(modules, level, &|_, _| {})
+    let mut bytes = Cursor::new(Vec::new());
+    write(&Merged::new(modules, None)?, level, &|_, _| {}, &mut bytes)?;
+    Ok(bytes.into_inner())
 }
 
-/// As [`to_bytes`], where `listener` hears of the bytes of images that are done.
-pub fn to_bytes_telling(
+/// As [`to_bytes`], for modules whose order says which are alike, as that of a library's fatbins does.
+///
+/// The pack's bytes then depend on that order. `listener` hears of the bytes of images that are done.
+pub fn to_bytes_in_order(
     modules: Vec<Module>,
     level: Level,
     listener: &Listener<'_>,
 ) -> Result<Vec<u8>> {
+    let ranks: HashMap<_, _> = modules
+        .iter()
+        .map(|module| module.name.clone())
+        .zip(0..)
+        .collect();
     let mut bytes = Cursor::new(Vec::new());
-    write(&Merged::new(modules, None)?, level, listener, &mut bytes)?;
+    write_ranked(
+        &Merged::new(modules, None)?,
+        &ranks,
+        level,
+        listener,
+        &mut bytes,
+    )?;
     Ok(bytes.into_inner())
 }
 
 /// Writes a pack, and returns its length. `listener` hears of the bytes of images that are done.
 pub fn write(
     merged: &Merged,
+    level: Level,
+    listener: &Listener<'_>,
+    out: &mut (impl Write + Seek + Send),
+) -> Result<u64> {
+    write_ranked(merged, &HashMap::new(), level, listener, out)
+}
+
+/// `ranks` has the [rank](Source::rank) of each module that has one, by its name.
+fn write_ranked(
+    merged: &Merged,
+    ranks: &HashMap<String, usize>,
     level: Level,
     listener: &Listener<'_>,
     out: &mut (impl Write + Seek + Send),
@@ -62,9 +89,10 @@ pub fn write(
             &module.name,
             own.iter().map(entry).collect::<Result<Vec<_>>>()?,
         )?;
-        images.extend(own);
+        let rank = ranks.get(&module.name).copied().unwrap_or_default();
+        images.extend(own.iter().map(|image| (image, rank)));
     }
-    let total = images.iter().map(|image| image.info.size).sum();
+    let total = images.iter().map(|(image, _)| image.info.size).sum();
     let source = ImageSource {
         images,
         progress: Progress::new(total, listener),
@@ -74,13 +102,14 @@ pub fn write(
 
 /// Gives the encoder the bytes of each image when it asks for them.
 struct ImageSource<'a> {
-    images: Vec<&'a Image>,
+    /// Each image with its rank.
+    images: Vec<(&'a Image, usize)>,
     progress: Progress<'a>,
 }
 
 impl Source for ImageSource<'_> {
     fn read(&self, image: usize) -> formats::Result<Cow<'_, [u8]>> {
-        self.images[image].read().map_err(|error| {
+        self.images[image].0.read().map_err(|error| {
             let kind = match error.kind() {
                 ErrorKind::Unsupported => formats::ErrorKind::Unsupported,
                 ErrorKind::Limit => formats::ErrorKind::Limit,
@@ -88,6 +117,10 @@ impl Source for ImageSource<'_> {
             };
             formats::Error::new(kind, error.to_string()).caused_by(error)
         })
+    }
+
+    fn rank(&self, image: usize) -> usize {
+        self.images[image].1
     }
 
     fn progress(&self, bytes: u64) {

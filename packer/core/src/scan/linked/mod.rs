@@ -59,6 +59,8 @@ pub struct Pointer {
     pub is_device_linked: bool,
 }
 
+type PointersByTarget = BTreeMap<u64, Vec<Pointer>>;
+
 impl<'a> LinkedFile<'a> {
     /// Reads a shared library or program. There is none in any other file, or in a damaged one.
     pub fn parse(bytes: &'a Blob) -> Option<Self> {
@@ -127,7 +129,7 @@ impl<'a> LinkedFile<'a> {
     }
 
     /// The pointers of the wrappers, by what they point at; and what all other data points at.
-    fn pointers(&self) -> Option<(BTreeMap<u64, Vec<Pointer>>, BTreeSet<u64>)> {
+    fn pointers(&self) -> Option<(PointersByTarget, BTreeSet<u64>)> {
         let mut wrappers = self.wrappers()?;
         let spans = Vec::from_iter(
             self.fatbin_sections()
@@ -168,7 +170,7 @@ impl<'a> LinkedFile<'a> {
                 }
             }
         }
-        let mut by_target: BTreeMap<u64, Vec<Pointer>> = BTreeMap::new();
+        let mut by_target: PointersByTarget = BTreeMap::new();
         for (pointer, target) in wrappers.into_values() {
             by_target.entry(target).or_default().push(pointer);
         }
@@ -215,10 +217,7 @@ impl<'a> LinkedFile<'a> {
     }
 
     /// Lists the fatbins, and takes the pointers to them out of `pointers`.
-    fn locate_fatbins(
-        &self,
-        pointers: &mut BTreeMap<u64, Vec<Pointer>>,
-    ) -> Option<Vec<LinkedFatbin>> {
+    fn locate_fatbins(&self, pointers: &mut PointersByTarget) -> Option<Vec<LinkedFatbin>> {
         let mut fatbins = Vec::new();
         for section in self.fatbin_sections() {
             let (start, len) = section.file_range()?;

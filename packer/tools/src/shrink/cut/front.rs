@@ -26,8 +26,10 @@ impl Cut<'_> {
             self.sections[strings].len = len;
             match run.iter_mut().find(|(index, _)| *index == strings) {
                 Some((_, section)) => (section.len, has_grown) = (len, is_longer),
-                // patchelf puts the strings elsewhere.
-                None => self.floating.extend(is_longer.then_some(strings)),
+                None if is_longer && !self.grow_at_end(strings) => {
+                    _ = self.floating.insert(strings)
+                }
+                None => {}
             }
         }
         if (count == 0 || has_room) && !has_grown {
@@ -48,6 +50,25 @@ impl Cut<'_> {
             let (index, _) = run.remove(tables.min_by_key(cost).ok_or(NO_ROOM)?);
             self.floating.insert(index);
         }
+    }
+
+    /// Lengthens the last segment for a section that has grown at the very end of the file, if this one
+    /// has. patchelf puts the dynamic strings there, and they can take megabytes.
+    fn grow_at_end(&mut self, index: usize) -> bool {
+        let (section, file_len) = (&self.sections[index], self.file.bytes.len() as u64);
+        let old_end = section.offset + section.header.sh_size.get(LE);
+        let loads = self.segments.iter_mut().filter(|segment| segment.is_load());
+        let last = loads.max_by_key(|load| load.address).filter(|last| {
+            old_end <= last.offsets().end
+                && last.offsets().end == file_len
+                && last.memory_len == last.file_len
+        });
+        // Only padding may follow the section.
+        let grows = last.filter(|last| last.offset <= section.offset && file_len - old_end < 8);
+        let grows = grows.filter(|_| !self.floating.contains(&index));
+        grows
+            .map(|last| last.set_len(section.offsets().end.max(file_len) - last.offset))
+            .is_some()
     }
 
     /// The sections from this offset on that may shift, and the offset that they may reach.

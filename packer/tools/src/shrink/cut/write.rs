@@ -49,6 +49,11 @@ impl Overlay {
         self.put(offset, Blob::new(bytes.to_vec()));
     }
 
+    /// The offset behind the last byte.
+    fn end(&self) -> u64 {
+        self.0.values().next_back().map_or(0, |&(end, _)| end)
+    }
+
     fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
         self.0
             .iter()
@@ -231,7 +236,7 @@ impl Cut<'_> {
         if sections.len() > old_count {
             let old_table =
                 table..table + (old_count * size_of::<elf::SectionHeader64<LE>>()) as u64;
-            let file_len = self.file.bytes.len() as u64;
+            let file_len = new.end();
             let mut end = if old_table.end == file_len {
                 old_table.start
             } else {

@@ -14,7 +14,7 @@ use object::{Object, ObjectSymbol};
 use crate::shrink::movable;
 
 pub(super) struct Choice {
-    /// The new pack's modules, in the pack's order.
+    /// The new pack's modules, in the order in which the file had their fatbins.
     pub(super) modules: Vec<Module>,
     /// For each stub, old or new, the pointers that lead to it and the position of its module.
     pub(super) stubs: Vec<(Vec<Pointer>, u64)>,
@@ -181,23 +181,21 @@ impl Choice {
             .iter()
             .map(|(&index, module)| (index, module.name.clone()))
             .collect();
-        for (index, mut module) in modules {
-            let inputs = library.modules[index].link_inputs.iter();
-            movable::name_link_inputs(
-                &mut module,
-                inputs.filter_map(|input| Some(names.get(input)?.as_str())),
-            );
-            self.modules.push(module);
-        }
-        self.modules.sort_by(|a, b| a.name.cmp(&b.name));
-
-        for (pointers, module) in sources {
-            let name = module.and_then(|(index, _)| names.get(&index));
-            let position = name.and_then(|name| {
-                self.modules
-                    .binary_search_by(|module| module.name.cmp(name))
-                    .ok()
-            });
+        let mut sorted = Vec::from_iter(names.values());
+        sorted.sort();
+        for (pointers, source) in sources {
+            let index = source.map(|(index, _)| index);
+            if let Some((index, mut module)) = index.and_then(|index| modules.remove_entry(&index))
+            {
+                let inputs = library.modules[index].link_inputs.iter();
+                movable::name_link_inputs(
+                    &mut module,
+                    inputs.filter_map(|input| Some(names.get(input)?.as_str())),
+                );
+                self.modules.push(module);
+            }
+            // A pack lists its modules by name.
+            let position = index.and_then(|index| sorted.binary_search(&names.get(&index)?).ok());
             self.stubs.push((
                 pointers.to_vec(),
                 position.map_or(NO_MODULE, |position| position as u64),

@@ -88,6 +88,8 @@ fn holds(pack: &Reader, modules: &[Module]) -> Result<bool> {
     let digests = parallel::try_map(0..catalog.images.len(), |image| {
         pack.image(image).map(|bytes| Digest::of(&bytes))
     })?;
+    let mut modules = Vec::from_iter(modules);
+    modules.sort_by_key(|module| &module.name);
     let mut is_same = catalog.modules.len() == modules.len();
     for (entry, module) in catalog
         .modules

@@ -160,7 +160,7 @@ impl<'a> Packer<'a> {
             Some(unchanged) => unchanged,
             None => {
                 let level = self.options.level.unwrap_or_default();
-                Blob::new(pack::to_bytes_telling(
+                Blob::new(pack::to_bytes_in_order(
                     choice.modules.clone(),
                     level,
                     listener,
