@@ -246,7 +246,7 @@ fn a_lone_library_gets_its_runtime_wherever_it_is_written() {
     assert!(read_all(&sandbox, "first") == read_all(&sandbox, "second"));
     assert_loads(&sandbox, "second/k.so");
     sandbox
-        .run(&format!("slim k.so -o /dev/stdout {PACK}"))
+        .run(&format!("slim k.so -o /dev/null {PACK}"))
         .exits(2)
         .says("cannot go to a stream");
 }
