@@ -16,7 +16,7 @@ pub fn slice<'a>(data: &'a [u8], offset: u64, len: u64, what: &str) -> Result<&'
 }
 
 #[cold]
-fn cut_off(what: &str, len: u64, left: u64) -> Error {
+pub fn cut_off(what: &str, len: u64, left: u64) -> Error {
     Error::damaged(format!(
         "{what} is cut off: {len} bytes needed, {left} left"
     ))

@@ -10,7 +10,7 @@ mod write;
 
 pub use header::{FORMAT_VERSION, Header, MAGIC};
 pub use index::{Catalog, ModuleEntry};
-pub use read::{Bytes, Reader};
+pub use read::{Bytes, Reader, read_index};
 #[cfg(feature = "encode")]
 pub use write::write;
 

@@ -70,7 +70,7 @@ impl Reader {
 }
 
 /// Reads the index of a pack with this header, as it is `stored`.
-pub(super) fn read_index(header: &Header, stored: &[u8]) -> Result<(Catalog, Store)> {
+pub fn read_index(header: &Header, stored: &[u8]) -> Result<(Catalog, Store)> {
     header.check_index_len()?;
     if Digest::of(stored) != header.index_digest {
         return Err(Error::damaged(

@@ -1,5 +1,6 @@
 //! Getting an image: its blocks are decoded side by side, or found in the cache, and then joined.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -26,6 +27,9 @@ const MIN_LEN_FOR_THREAD: usize = 128 << 10;
 const MAX_SIZE_ON_TRUST: u64 = 32 << 20;
 
 const MAX_THREADS: usize = 16;
+
+/// Gives the bytes at an offset among a pack's blocks, from memory or from a file.
+pub type ReadBlock<'a> = dyn Fn(u64, u64) -> Result<Cow<'a, [u8]>> + Sync + 'a;
 
 /// The blocks of an open pack. Any number of threads may use it at once.
 pub struct Store {
@@ -72,6 +76,12 @@ impl Store {
 
     /// Decodes an image. The hash of each block is checked first.
     pub fn image(&self, payload: &[u8], image: usize) -> Result<Vec<u8>> {
+        let read = |offset, len| slice(payload, offset, len, "a block").map(Cow::Borrowed);
+        self.image_from(&read, image)
+    }
+
+    /// Decodes an image from blocks that need not be in memory. `payload` takes an offset and a length.
+    pub fn image_from(&self, payload: &ReadBlock<'_>, image: usize) -> Result<Vec<u8>> {
         let recipe = self
             .table
             .recipes
@@ -185,7 +195,7 @@ impl Store {
     }
 
     /// Does jobs until all are taken, or one has failed.
-    fn work(&self, payload: &[u8], jobs: &Jobs) {
+    fn work(&self, payload: &ReadBlock<'_>, jobs: &Jobs) {
         while let Some(&(block, _)) = jobs.blocks.get(jobs.next.fetch_add(1, Ordering::Relaxed)) {
             if self.finish(payload, jobs, block).is_err() {
                 jobs.next.store(jobs.blocks.len(), Ordering::Relaxed);
@@ -196,7 +206,7 @@ impl Store {
     /// Helps with the jobs of `extents`, and returns the bytes of those that belong to `part`.
     fn rope<'a>(
         &self,
-        payload: &[u8],
+        payload: &ReadBlock<'_>,
         jobs: &'a Jobs,
         extents: &[Extent],
         part: usize,
@@ -212,22 +222,22 @@ impl Store {
     }
 
     /// The result of a block's job. This does the job, or waits for the helper that is doing it.
-    fn finish<'a>(&self, payload: &[u8], jobs: &'a Jobs, block: usize) -> Result<&'a Arc<Decoded>> {
+    fn finish<'a>(
+        &self,
+        payload: &ReadBlock<'_>,
+        jobs: &'a Jobs,
+        block: usize,
+    ) -> Result<&'a Arc<Decoded>> {
         let (_, result) = &jobs.blocks[jobs.blocks.partition_point(|job| job.0 < block)];
         let result = result.get_or_init(|| self.block(payload, jobs, block));
         result.as_ref().map_err(Error::clone)
     }
 
     /// A decoded block, from the cache if possible.
-    fn block(&self, payload: &[u8], jobs: &Jobs, index: usize) -> Result<Arc<Decoded>> {
+    fn block(&self, payload: &ReadBlock<'_>, jobs: &Jobs, index: usize) -> Result<Arc<Decoded>> {
         let decoded = self.cache.get(index, || {
             let block = &self.table.blocks[index];
-            let stored = slice(
-                payload,
-                block.stored.start,
-                block.stored.end - block.stored.start,
-                "a block",
-            )?;
+            let stored = &*payload(block.stored.start, block.stored.end - block.stored.start)?;
             // A fuzzer could not get past the hash.
             if !cfg!(fuzzing) && block::check_of(stored) != block.check {
                 return Err(Error::damaged(format!(

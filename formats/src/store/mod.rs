@@ -16,7 +16,7 @@ mod table;
 pub(crate) mod tests;
 
 pub use cache::Contention;
-pub use decode::{CACHE_LIMIT, Store};
+pub use decode::{CACHE_LIMIT, ReadBlock, Store};
 #[cfg(feature = "encode")]
 pub(crate) use encode::encode;
 
