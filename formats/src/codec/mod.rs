@@ -11,9 +11,12 @@ pub(crate) mod ptx;
 pub(crate) mod rope;
 #[cfg(test)]
 mod tests;
+mod vector;
 pub(crate) mod zstd;
 
-pub(crate) use buffer::Buffer;
+pub use buffer::Buffer;
+
+use std::sync::Mutex;
 
 use crate::{Error, Result};
 
@@ -23,6 +26,17 @@ pub(crate) struct Decoded {
     pub(crate) bytes: Buffer,
     /// Set by the [modelled](code::modelled) codec.
     pub(crate) learnt: Option<Learnt>,
+    /// Set if `bytes` are only the start of the block, until a thread takes it to decode the rest.
+    pub(crate) rest: Mutex<Option<Box<code::streams::Unpacked>>>,
+}
+
+impl From<Buffer> for Decoded {
+    fn from(bytes: Buffer) -> Self {
+        Self {
+            bytes,
+            ..Self::default()
+        }
+    }
 }
 
 /// The state of the modelled codec at the end of a block. A block with that block as its reference
@@ -38,7 +52,9 @@ impl Decoded {
     /// The memory that the block holds, in bytes.
     pub(crate) fn weight(&self) -> usize {
         let of_model = |learnt: &Learnt| mix::Weights::LEN + size_of_val(&learnt.records[..]);
-        self.bytes.weight() + self.learnt.as_ref().map_or(0, of_model)
+        let rest = self.rest.try_lock().ok();
+        let of_rest = rest.and_then(|rest| Some(rest.as_ref()?.weight()));
+        self.bytes.weight() + self.learnt.as_ref().map_or(0, of_model) + of_rest.unwrap_or(0)
     }
 }
 
@@ -61,11 +77,4 @@ pub(crate) fn reserve(len: u64) -> Result<Vec<u8>> {
         .try_reserve_exact(usize::try_from(len).unwrap_or(usize::MAX))
         .map_err(|error| Error::limit(format!("no memory for {len} bytes")).caused_by(error))?;
     Ok(buffer)
-}
-
-/// `len` zero bytes, whose pages are already mapped.
-pub(crate) fn zeroed(len: u64) -> Result<Vec<u8>> {
-    let mut bytes = reserve(len)?;
-    bytes.resize(len as usize, 0);
-    Ok(bytes)
 }

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use proptest::prelude::*;
 
+use super::code::search::Effort;
 use super::code::word::{OPERANDS, WORD_LEN, Word};
 use super::code::{Isa, modelled, streams};
 use super::elf::{self, Split, part};
@@ -29,9 +30,19 @@ fn image(name: &str) -> Vec<u8> {
 }
 
 fn join(split: &Split, size: usize) -> Result<Vec<u8>> {
-    let mut parts = split.parts.each_ref().map(|part| Rope::new(vec![part]));
-    let code = std::mem::take(&mut parts[part::CODE]);
-    elf::join(&mut parts, size as u64)?.finish(code)
+    // A rope of short pieces has every boundary that blocks can give it.
+    let rope = |part: usize| Rope::from_iter(split.parts[part].chunks(100));
+    let mut file = vec![0; size];
+    for mut stretch in elf::join(&mut std::array::from_fn(rope), &mut file)? {
+        stretch.touch();
+        stretch.fill(&rope(part::CODE))?;
+    }
+    Ok(file)
+}
+
+fn expand(shrunk: &[u8], size: usize) -> Result<Vec<u8>> {
+    let mut text = vec![0; size];
+    ptx::expand(shrunk, &mut text).map(|()| text)
 }
 
 fn words(name: &str) -> Vec<u8> {
@@ -39,14 +50,30 @@ fn words(name: &str) -> Vec<u8> {
 }
 
 fn reference(words: &[u8]) -> Decoded {
-    Decoded {
-        bytes: Buffer::Heap(words.to_vec()),
-        learnt: None,
-    }
+    Buffer::Heap(words.to_vec()).into()
 }
 
-fn decode_streams(stored: &[u8], len: usize, reference: &[u8]) -> Result<Buffer> {
-    streams::Unpacked::new(stored, len / WORD_LEN)?.decode(reference)
+/// Decodes the first `pause` bytes of a block, and then the rest.
+fn decode_streams(stored: &[u8], len: usize, reference: &[u8], pause: usize) -> Result<Buffer> {
+    let mut unpacked = streams::Unpacked::new(stored, len / WORD_LEN, reference.len())?;
+    let (mut start, mut whole) = (unpacked.room_for(pause)?, unpacked.room_for(len)?);
+    unpacked.decode(reference, &mut start, 0)?;
+    assert!(start.len() >= pause.min(len));
+    whole[..start.len()].copy_from_slice(&start);
+    unpacked.decode(reference, &mut whole, start.len())?;
+    Ok(whole)
+}
+
+#[test]
+fn a_block_can_be_decoded_in_two_goes() {
+    let [mut code, reference] = ["tiles.sm_90.cubin", "tiles.sm_80.cubin"].map(words);
+    // The copy is one long run.
+    code.extend_from_within(..);
+    let stored = streams::encode(&code, &reference, Isa::Volta, Effort::DEFAULT).unwrap();
+    for pause in (0..code.len()).step_by(997) {
+        let decoded = decode_streams(&stored, code.len(), &reference, pause).unwrap();
+        assert!(*decoded == *code, "{pause}");
+    }
 }
 
 /// The packer would hide a fault here, by leaving the image plain.
@@ -74,10 +101,10 @@ fn code_with_other_registers_costs_little() {
             }
         }
     }
-    let matched = streams::encode(&renamed, &original, Isa::Volta)
+    let matched = streams::encode(&renamed, &original, Isa::Volta, Effort::DEFAULT)
         .unwrap()
         .len();
-    let bytewise = zstd::encode(&[&renamed], &original, zstd::STRONG)
+    let bytewise = zstd::encode(&[&renamed], &original, zstd::Method::Level(zstd::STRONG))
         .unwrap()
         .len();
     assert!(3 * matched < bytewise, "{matched} against {bytewise}");
@@ -86,7 +113,7 @@ fn code_with_other_registers_costs_little() {
 /// A block's words, those of its reference, and its streams.
 static STREAMS: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| {
     let [code, reference] = ["reduce.sm_90.cubin", "reduce.sm_80.cubin"].map(words);
-    let stored = streams::encode(&code, &reference, Isa::Volta).unwrap();
+    let stored = streams::encode(&code, &reference, Isa::Volta, Effort::DEFAULT).unwrap();
     let mut stored = Cursor::new(&stored, "");
     let mut streams = vec![0; stored.varint_as().unwrap()];
     zstd::decode(stored.rest(), &[], &mut streams).unwrap();
@@ -103,11 +130,12 @@ proptest! {
     #![proptest_config(seeded(256))]
 
     #[test]
-    fn any_words_come_back(code in similar_words(), earlier in similar_words()) {
-        let stored = streams::encode(&code, &earlier, Isa::Volta).unwrap();
-        prop_assert_eq!(&*decode_streams(&stored, code.len(), &earlier).unwrap(), &code[..]);
+    fn any_words_come_back(code in similar_words(), earlier in similar_words(), is_fast: bool) {
+        let effort = if is_fast { Effort::FAST } else { Effort::DEFAULT };
+        let stored = streams::encode(&code, &earlier, Isa::Volta, effort).unwrap();
+        prop_assert_eq!(&*decode_streams(&stored, code.len(), &earlier, 16).unwrap(), &code[..]);
 
-        let stored = modelled::Parse::search(&code, &earlier, Isa::Volta).encode(&code, &reference(&earlier));
+        let stored = modelled::Parse::search(&code, &earlier, Isa::Volta, Effort::MAX).encode(&code, &reference(&earlier));
         let decoded = modelled::decode(&stored, code.len() / WORD_LEN, &reference(&earlier)).unwrap();
         prop_assert_eq!(&*decoded.bytes, &code[..]);
     }
@@ -116,7 +144,7 @@ proptest! {
     fn any_text_comes_back(name in prop::sample::select(&PTX[..]), changes in changes()) {
         let mut text = image(name);
         change(&mut text, &changes);
-        prop_assert_eq!(ptx::expand(&ptx::shrink(&text), text.len() as u64), Ok(text));
+        prop_assert_eq!(expand(&ptx::shrink(&text), text.len()), Ok(text));
     }
 
     #[test]
@@ -125,8 +153,8 @@ proptest! {
         change(&mut streams, &changes);
         let mut stored = Vec::new();
         put_varint(&mut stored, streams.len() as u64);
-        stored.extend(zstd::encode(&[&streams], &[], 1).unwrap());
-        prop_assert!(decode_streams(&stored, code.len(), &reference).map_or(true, |words| words.len() == code.len()));
+        stored.extend(zstd::encode(&[&streams], &[], zstd::Method::Level(1)).unwrap());
+        prop_assert!(decode_streams(&stored, code.len(), &reference, 160).map_or(true, |words| words.len() == code.len()));
     }
 
     #[test]
@@ -139,18 +167,20 @@ proptest! {
     }
 
     #[test]
-    fn damaged_tables_give_an_error_or_the_declared_size((name, _) in prop::sample::select(&CUBINS[..]), changes in changes()) {
+    fn damaged_tables_give_a_file_or_are_refused_as_damage((name, _) in prop::sample::select(&CUBINS[..]), changes in changes()) {
         let cubin = image(name);
         let mut split = elf::split(&cubin).unwrap();
         change(&mut split.parts[part::TABLES], &changes);
-        prop_assert!(join(&split, cubin.len()).map_or(true, |file| file.len() == cubin.len()));
+        let is_refused_as_damage = |error: crate::Error| error.kind() == crate::ErrorKind::Damaged;
+        prop_assert!(join(&split, cubin.len()).err().is_none_or(is_refused_as_damage));
     }
 
     #[test]
-    fn damaged_text_gives_an_error_or_the_declared_size(name in prop::sample::select(&PTX[..]), changes in changes()) {
+    fn text_of_another_length_is_refused(name in prop::sample::select(&PTX[..]), changes in changes()) {
         let text = image(name);
         let mut shrunk = ptx::shrink(&text);
         change(&mut shrunk, &changes);
-        prop_assert!(ptx::expand(&shrunk, text.len() as u64).map_or(true, |expanded| expanded.len() == text.len()));
+        let fits = [text.len(), text.len() + 1].map(|size| expand(&shrunk, size).is_ok());
+        prop_assert_ne!(fits, [true, true]);
     }
 }

@@ -14,6 +14,37 @@ pub(crate) const MAGIC: [u8; 4] = zstd_safe::MAGICNUMBER.to_le_bytes();
 /// The level for small packs. Higher levels gain next to nothing on GPU code.
 pub(crate) const STRONG: i32 = 19;
 
+/// How [`encode`] compresses.
+#[derive(Clone, Copy)]
+pub(crate) enum Method {
+    /// With libzstd's defaults for this level.
+    Level(i32),
+    /// Nearly all by Huffman codes. This is for bytes whose short repeats are mere chance, such as the
+    /// streams of a block of code: copying those costs more than it saves, and slows decoding.
+    LongMatches {
+        /// Whether each copy is weighed against the bytes that it replaces, which takes longer.
+        weighed: bool,
+    },
+}
+
+impl Method {
+    fn parameters(self) -> Vec<CParameter> {
+        use CParameter::{CompressionLevel, MinMatch, SearchLog};
+        match self {
+            // Seeds that are hardly compressed let a fuzzer change what is inside the frame.
+            _ if cfg!(fuzzing) => vec![CompressionLevel(zstd_safe::min_c_level())],
+            Self::Level(level) => vec![CompressionLevel(level)],
+            Self::LongMatches { weighed: false } => vec![CompressionLevel(1), MinMatch(7)],
+            Self::LongMatches { weighed: true } => vec![
+                CompressionLevel(16),
+                CParameter::Strategy(zstd_safe::Strategy::ZSTD_btopt),
+                MinMatch(6),
+                SearchLog(1),
+            ],
+        }
+    }
+}
+
 /// Decodes a frame that fills `out` exactly.
 pub(crate) fn decode(frame: &[u8], prefix: &[u8], out: &mut [u8]) -> Result<()> {
     let mut context = decoder_for(frame)?;
@@ -86,7 +117,7 @@ pub(crate) fn compress(bytes: &[u8], level: i32) -> Result<Vec<u8>> {
 }
 
 /// Encodes `runs` back to back. Each run starts a new zstd block, and so gets its own statistics.
-pub(crate) fn encode(runs: &[&[u8]], prefix: &[u8], level: i32) -> Result<Vec<u8>> {
+pub(crate) fn encode(runs: &[&[u8]], prefix: &[u8], method: Method) -> Result<Vec<u8>> {
     /// A shorter run does not repay the tables of a block of its own.
     const MIN_RUN: usize = 128;
     const MIN_WINDOW_LOG: u32 = 10;
@@ -99,22 +130,15 @@ pub(crate) fn encode(runs: &[&[u8]], prefix: &[u8], level: i32) -> Result<Vec<u8
         OutBuffer::around_pos(frame, frame.len())
     }
 
-    // Seeds that are hardly compressed let a fuzzer change what is inside the frame.
-    let level = if cfg!(fuzzing) {
-        zstd_safe::min_c_level()
-    } else {
-        level
-    };
     let len: usize = runs.iter().map(|run| run.len()).sum();
     let reach = prefix.len() + len;
     let mut context = CCtx::try_create().ok_or_else(no_memory)?;
     let mut encode = || {
-        for parameter in [
-            CParameter::CompressionLevel(level),
+        for parameter in method.parameters().into_iter().chain([
             CParameter::ContentSizeFlag(false),
             CParameter::WindowLog(reach.next_power_of_two().ilog2().max(MIN_WINDOW_LOG)),
             CParameter::EnableLongDistanceMatching(reach > USUAL_REACH),
-        ] {
+        ]) {
             context.set_parameter(parameter)?;
         }
         context.ref_prefix(prefix)?;
@@ -186,7 +210,7 @@ mod tests {
     #[test]
     fn a_prefix_is_raw_content_even_if_it_starts_like_a_dictionary() {
         let prefix = [&zstd_safe::MAGIC_DICTIONARY.to_le_bytes(), CUBIN].concat();
-        let frame = encode(&[CUBIN, CUBIN], &prefix, STRONG).unwrap();
+        let frame = encode(&[CUBIN, CUBIN], &prefix, Method::Level(STRONG)).unwrap();
         assert!(frame.len() < 100, "the prefix was not used");
         let mut out = vec![0; 2 * CUBIN.len()];
         decode(&frame, &prefix, &mut out).unwrap();
@@ -196,7 +220,7 @@ mod tests {
 
     #[test]
     fn the_declared_length_must_be_the_true_one() {
-        let frame = encode(&[b"four"], &[], 1).unwrap();
+        let frame = encode(&[b"four"], &[], Method::Level(1)).unwrap();
         assert_eq!(decode_to_vec(&frame, 4).unwrap(), b"four");
         assert_refused_by_libzstd(decode(&frame, &[], &mut [0; 3]));
         assert_refused_by_libzstd(decode_to_vec(&frame, 3));

@@ -11,4 +11,4 @@ pub use layout::{Compression, EntryHeader, HEADER_LEN, START, WRAPPER_MAGIC};
 pub use read::{Entry, Fatbin, Member, declared_len};
 #[cfg(feature = "containers")]
 pub use write::recompress;
-pub use write::{Builder, assemble, emptied, entry};
+pub use write::{assemble, emptied, entry, with_room_for};

@@ -1,40 +1,52 @@
 //! Writing fatbins as `fatbinary` does.
 
+use std::ops::Range;
+
 use super::layout::{EntryHeader, HEADER_LEN, START, flag, kind};
 use crate::bytes::until_nul;
 use crate::elf::Elf;
 use crate::gpus::nvidia;
+use crate::store::Buffer;
 use crate::target::{Sm, Suffix};
 use crate::{Error, ImageInfo, ImageKind, Result};
 
 /// The first target whose entries repeat the cubin's `.nv.compat` section.
 const FIRST_MERCURY_SM: u16 = 100;
 
-/// A fatbin that is being put together from uncompressed entries.
-pub struct Builder(Vec<u8>);
-
-impl Default for Builder {
-    fn default() -> Self {
-        Self([START, [0; 8]].concat())
-    }
-}
-
-impl Builder {
-    pub fn add(&mut self, info: &ImageInfo, image: &[u8]) -> Result<()> {
-        append_entry(&mut self.0, info, image)
-    }
-
-    pub fn finish(mut self) -> Vec<u8> {
-        let len = (self.0.len() - HEADER_LEN) as u64;
-        self.0[START.len()..HEADER_LEN].copy_from_slice(&len.to_le_bytes());
-        self.0
-    }
+/// The header of a fatbin whose entries take `len` bytes.
+fn header(len: usize) -> Vec<u8> {
+    [START, (len as u64).to_le_bytes()].concat()
 }
 
 pub fn assemble(entries: &[impl AsRef<[u8]>]) -> Vec<u8> {
-    let mut fatbin = Builder::default();
-    (entries.iter()).for_each(|entry| fatbin.0.extend_from_slice(entry.as_ref()));
-    fatbin.finish()
+    let mut fatbin = header(entries.iter().map(|entry| entry.as_ref().len()).sum());
+    (entries.iter()).for_each(|entry| fatbin.extend_from_slice(entry.as_ref()));
+    fatbin
+}
+
+/// An uncompressed fatbin of images that have kept their [headers](ImageInfo::entry_header), with
+/// zeros where the images belong, and the place of each. A decoder can then spare a copy.
+pub fn with_room_for(images: &[&ImageInfo]) -> Result<(Buffer, Vec<Range<usize>>)> {
+    let (mut headers, mut places, mut end) = (Vec::new(), Vec::new(), HEADER_LEN);
+    for info in images {
+        let kept = info.entry_header.as_ref();
+        let kept = kept.ok_or_else(|| Error::damaged(format!("the {info} lacks its header")))?;
+        let size = info.size as usize;
+        let payload_len = size + usize::from(info.kind == ImageKind::PTX);
+        let (header, len) = entry_header(
+            EntryHeader::parse(kept)?,
+            &kept[EntryHeader::LEN..],
+            payload_len,
+        )?;
+        places.push(end + header.len()..end + header.len() + size);
+        headers.push((end, header));
+        end += len;
+    }
+    let mut fatbin = Buffer::zeroed(end)?;
+    for (start, header) in headers.into_iter().chain([(0, header(end - HEADER_LEN))]) {
+        fatbin[start..][..header.len()].copy_from_slice(&header);
+    }
+    Ok((fatbin, places))
 }
 
 /// A fatbin without entries, followed by a mark that tells it from a constant in some program.
@@ -48,18 +60,13 @@ pub fn emptied() -> Vec<u8> {
 
 /// The uncompressed entry of an image.
 pub fn entry(info: &ImageInfo, image: &[u8]) -> Result<Vec<u8>> {
-    let mut entry = Vec::new();
-    append_entry(&mut entry, info, image).map(|()| entry)
-}
-
-fn append_entry(out: &mut Vec<u8>, info: &ImageInfo, image: &[u8]) -> Result<()> {
     let payload: &[&[u8]] = match info.kind {
         ImageKind::PTX => &[until_nul(image), &[0]],
         _ => &[image],
     };
     if let Some(whole_header) = &info.entry_header {
         let header = EntryHeader::parse(whole_header)?;
-        return join(out, header, &whole_header[EntryHeader::LEN..], payload);
+        return join(header, &whole_header[EntryHeader::LEN..], payload);
     }
     let cannot = || Error::unsupported(format!("a fatbin cannot hold a {info}"));
     // An entry must name a target, and Tile IR from a file of its own has none.
@@ -82,12 +89,12 @@ fn append_entry(out: &mut Vec<u8>, info: &ImageInfo, image: &[u8]) -> Result<()>
             (header.kind, header.major, header.minor) = (kind::PTX, isa.major(), isa.minor());
             // cuobjdump refuses PTX without an options record, so it gets one even if that is empty.
             let options = options_record(&mut header, &[], info.jit_options.as_bytes());
-            join(out, header, &options, payload)
+            join(header, &options, payload)
         }
         (ImageKind::TILE_IR, Some(version)) => {
             (header.kind, header.major) = (kind::TILE_IR, version.major() << 8 | version.minor());
             let options = options_record(&mut header, &[], &[]);
-            join(out, header, &options, payload)
+            join(header, &options, payload)
         }
         (ImageKind::CUBIN, _) => {
             let elf = Elf::parse(image)?;
@@ -99,7 +106,7 @@ fn append_entry(out: &mut Vec<u8>, info: &ImageInfo, image: &[u8]) -> Result<()>
                     options = options_record(&mut header, &[0], compat.bytes);
                 }
             }
-            join(out, header, &options, payload)
+            join(header, &options, payload)
         }
         _ => Err(cannot()),
     }
@@ -114,30 +121,36 @@ fn options_record(header: &mut EntryHeader, lead: &[u8], value: &[u8]) -> Vec<u8
     record
 }
 
-/// Appends the parts of an entry to `out`, with the header's lengths set to match.
-fn join(
-    out: &mut Vec<u8>,
+/// An entry's whole header, with its lengths set to match, and the length of the entry once padded.
+fn entry_header(
     mut header: EntryHeader,
     strings: &[u8],
-    payload: &[&[u8]],
-) -> Result<()> {
-    let header_len = EntryHeader::LEN + strings.len();
-    let payload_len = payload
-        .iter()
-        .map(|part| part.len())
-        .sum::<usize>()
-        .next_multiple_of(8);
+    payload_len: usize,
+) -> Result<(Vec<u8>, usize)> {
+    let (header_len, payload_len) = (
+        EntryHeader::LEN + strings.len(),
+        payload_len.next_multiple_of(8),
+    );
     header.payload_offset =
         u32::try_from(header_len).map_err(|_| Error::limit("an entry's options are too long"))?;
     header.payload_len = payload_len as u64;
-    let end = out.len() + header_len + payload_len;
-    let reserved = out.try_reserve_exact(header_len + payload_len);
+    Ok((
+        [&header.to_bytes()[..], strings].concat(),
+        header_len + payload_len,
+    ))
+}
+
+/// The entry that has these parts.
+fn join(header: EntryHeader, strings: &[u8], payload: &[&[u8]]) -> Result<Vec<u8>> {
+    let payload_len = payload.iter().map(|part| part.len()).sum();
+    let (mut entry, len) = entry_header(header, strings, payload_len)?;
+    let reserved = entry.try_reserve_exact(len - entry.len());
     reserved.map_err(|_| Error::limit("there is not enough memory for a fatbin"))?;
-    out.extend(header.to_bytes());
-    out.extend_from_slice(strings);
-    payload.iter().for_each(|part| out.extend_from_slice(part));
-    out.resize(end, 0);
-    Ok(())
+    payload
+        .iter()
+        .for_each(|part| entry.extend_from_slice(part));
+    entry.resize(len, 0);
+    Ok(entry)
 }
 
 /// The entry as `fatbinary --compress-mode=size` would store it, if that makes it shorter.
@@ -156,7 +169,6 @@ pub fn recompress(entry: &super::Entry<'_>) -> Result<Option<Vec<u8>>> {
     };
     header.flags = header.flags & !flag::COMPRESSION | flag::ZSTD;
     (header.compressed_len, header.decompressed_len) = (compressed_len, payload.len() as u64);
-    let (mut rewritten, strings) = (Vec::new(), &entry.whole_header()[EntryHeader::LEN..]);
-    join(&mut rewritten, header, strings, &[&frame])?;
+    let rewritten = join(header, &entry.whole_header()[EntryHeader::LEN..], &[&frame])?;
     Ok(Some(rewritten).filter(|rewritten| rewritten.len() < entry.bytes.len()))
 }

@@ -95,7 +95,7 @@ pub(super) fn write_like(old: &[u8], bundle: &[u8]) -> Result<Option<Vec<u8>>> {
         return Ok(None);
     }
     // The images of a bundle are far apart and much alike, so the window must span them all.
-    let stream = zstd::encode(&[bundle], &[], zstd::STRONG)?;
+    let stream = zstd::encode(&[bundle], &[], zstd::Method::Level(zstd::STRONG))?;
     // After the magic number, the version and the method come two lengths, and then the hash.
     let (start, hash) = (&old[..MAGIC.len() + 4], hash(bundle));
     let width = (header.len - start.len() - hash.len()) / 2;

@@ -135,7 +135,10 @@ pub(super) fn parse(index: &[u8]) -> Result<(Catalog, &[u8])> {
 }
 
 fn parse_catalog(body: &[u8]) -> Result<Catalog> {
+    /// About what an image's record takes. Growing the list would be a good part of the time to open.
+    const RECORD_LEN: usize = 48;
     let mut catalog = Catalog::default();
+    _ = catalog.images.try_reserve(body.len() / RECORD_LEN);
     let mut cursor = Cursor::new(body, "the list of modules");
     while !cursor.is_empty() {
         let (name, count) = (cursor.text()?, cursor.varint_as::<usize>()?);

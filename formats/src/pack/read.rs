@@ -3,7 +3,7 @@
 use super::{Catalog, Header, index};
 use crate::bytes::slice;
 use crate::codec::zstd;
-use crate::store::{Contention, Store};
+use crate::store::{Contention, Store, in_memory};
 use crate::{Digest, Error, Result};
 
 /// Whatever keeps a pack's bytes alive: a slice, a vector or a mapped file.
@@ -66,6 +66,11 @@ impl Reader {
     /// Decodes the image at this position in the catalog, from blocks whose hashes are right.
     pub fn image(&self, index: usize) -> Result<Vec<u8>> {
         self.store.image(self.payload(), index)
+    }
+
+    /// Decodes an image into `out`, which must hold zeros and have the image's size.
+    pub fn image_into(&self, index: usize, out: &mut [u8]) -> Result<()> {
+        (self.store).decode_into(&in_memory(self.payload()), index, out)
     }
 }
 

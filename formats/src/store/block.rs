@@ -40,34 +40,56 @@ pub(super) fn check_of(stored: &[u8]) -> Check {
     std::array::from_fn(|index| digest[index])
 }
 
-/// Decodes a block of `len` bytes. `reference` is called as late as possible, since it may have
-/// to wait for another thread; it gives an empty block where there is no reference.
+/// A block's reference. Where there is none, it is an empty block.
+pub(super) struct Reference<'a> {
+    pub(super) len: usize,
+    /// This is called as late as possible, since it may have to wait for another thread.
+    pub(super) get: &'a dyn Fn() -> Result<Arc<Decoded>>,
+}
+
+/// Decodes at least the first `wanted` bytes of a block of `len` bytes.
 pub(super) fn decode(
     codec: Codec,
     stored: &[u8],
     len: usize,
-    reference: &dyn Fn() -> Result<Arc<Decoded>>,
+    wanted: usize,
+    reference: &Reference<'_>,
 ) -> Result<Decoded> {
-    let plain = |bytes| Decoded {
-        bytes,
-        learnt: None,
-    };
-    let words = len / WORD_LEN;
-    let decoded = match codec {
-        Codec::STORED => plain(Buffer::Heap(stored.to_vec())),
+    match codec {
+        Codec::STORED if stored.len() == len => Ok(Buffer::Heap(stored.to_vec()).into()),
         Codec::ZSTD => {
             let mut bytes = Buffer::zeroed(len)?;
-            zstd::decode(stored, &reference()?.bytes, &mut bytes)?;
-            plain(bytes)
+            zstd::decode(stored, &(reference.get)()?.bytes, &mut bytes)?;
+            Ok(bytes.into())
         }
-        Codec::CODE_STREAMS => {
-            plain(streams::Unpacked::new(stored, words)?.decode(&reference()?.bytes)?)
+        Codec::CODE_STREAMS if len.is_multiple_of(WORD_LEN) => {
+            let mut unpacked = streams::Unpacked::new(stored, len / WORD_LEN, reference.len)?;
+            let mut bytes = unpacked.room_for(wanted)?;
+            unpacked.decode(&(reference.get)()?.bytes, &mut bytes, 0)?;
+            Ok(Decoded {
+                rest: (bytes.len() < len).then(|| Box::new(unpacked)).into(),
+                ..bytes.into()
+            })
         }
-        Codec::CODE_MODEL => modelled::decode(stored, words, &*reference()?)?,
-        Codec(number) => return Err(UnknownFeature::Codec(number).into()),
-    };
-    if decoded.bytes.len() != len {
-        return Err(Error::damaged("it is not as long as declared"));
+        Codec::CODE_MODEL if len.is_multiple_of(WORD_LEN) => {
+            modelled::decode(stored, len / WORD_LEN, &*(reference.get)()?)
+        }
+        known if known.is_known() => Err(Error::damaged("it is not as long as declared")),
+        Codec(number) => Err(UnknownFeature::Codec(number).into()),
     }
-    Ok(decoded)
+}
+
+/// Decodes a whole block of `len` bytes, going on from its `start`. There is no result if another
+/// thread is doing that.
+pub(super) fn resume(
+    start: &Decoded,
+    len: usize,
+    reference: &Reference<'_>,
+) -> Option<Result<Decoded>> {
+    let mut unpacked = start.rest.try_lock().ok()?.take()?;
+    Some(unpacked.room_for(len).and_then(|mut bytes| {
+        bytes[..start.bytes.len()].copy_from_slice(&start.bytes);
+        unpacked.decode(&(reference.get)()?.bytes, &mut bytes, start.bytes.len())?;
+        Ok(bytes.into())
+    }))
 }

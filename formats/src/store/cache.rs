@@ -62,14 +62,23 @@ impl<T> Cache<T> {
         self.slots[key].try_lock().ok()?.upgrade()
     }
 
-    /// The value of `key`, which `make` makes if it is missing. To rule out a deadlock, `make` may
-    /// ask this cache only for lower keys.
-    pub(super) fn get(&self, key: usize, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    /// The value of `key` if it `suits`. Otherwise `make` makes one, from the old value if there is any.
+    /// To rule out a deadlock, `make` may ask this cache only for lower keys.
+    pub(super) fn get(
+        &self,
+        key: usize,
+        suits: impl FnOnce(&T) -> bool,
+        make: impl FnOnce(Option<&T>) -> Result<T>,
+    ) -> Result<Arc<T>> {
         let slot = self.lock(&self.slots[key]);
-        if let Some(value) = slot.as_ref().and_then(|slot| slot.upgrade()) {
-            return Ok(value);
+        let old = match slot.as_ref().and_then(|slot| slot.upgrade()) {
+            Some(value) if suits(&value) => return Ok(value),
+            old => old,
+        };
+        let value = Arc::new(make(old.as_deref())?);
+        if let Some(old) = old {
+            self.replace(&old, None);
         }
-        let value = Arc::new(make()?);
         if let Some(mut slot) = slot {
             *slot = Arc::downgrade(&value);
         }
@@ -78,6 +87,11 @@ impl<T> Cache<T> {
 
     /// Keeps `value` alive until the budget is needed for later ones.
     pub(super) fn keep(&self, value: &Arc<T>, weight: usize) {
+        self.replace(value, Some(weight.max(self.budget / Self::MAX_KEPT)));
+    }
+
+    /// Stops keeping `value`, and then keeps it as the last used if it is given a weight.
+    fn replace(&self, value: &Arc<T>, weight: Option<usize>) {
         let Some(mut kept) = self.lock(&self.kept) else {
             return;
         };
@@ -88,9 +102,10 @@ impl<T> Cache<T> {
         if let Some((_, weight)) = index.and_then(|index| kept.remove(index)) {
             total -= weight;
         }
-        let weight = weight.max(self.budget / Self::MAX_KEPT);
-        kept.push_back((Arc::clone(value), weight));
-        total += weight;
+        if let Some(weight) = weight {
+            kept.push_back((Arc::clone(value), weight));
+            total += weight;
+        }
         while total > self.budget {
             total -= kept.pop_front().map_or(0, |(_, weight)| weight);
         }
@@ -117,7 +132,7 @@ mod tests {
     fn the_least_recently_used_value_makes_room() {
         let cache = Cache::new(3, 100, Contention::Wait);
         for key in [0, 1, 0, 2] {
-            cache.keep(&cache.get(key, || Ok(key)).unwrap(), 40);
+            cache.keep(&cache.get(key, |_| true, |_| Ok(key)).unwrap(), 40);
         }
         assert_eq!(
             [0, 1, 2].map(|key| cache.peek(key).is_some()),
@@ -131,7 +146,7 @@ mod tests {
     fn locks_that_nobody_will_free_stop_nothing() {
         let cache = Cache::new(1, 100, Contention::Repeat);
         std::mem::forget((lock(&cache.slots[0]), lock(&cache.kept)));
-        let value = cache.get(0, || Ok(7)).unwrap();
+        let value = cache.get(0, |_| true, |_| Ok(7)).unwrap();
         cache.keep(&value, 40);
         cache.clear();
         assert_eq!(*value, 7);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::codec::elf::{self, Frame, part};
+use crate::codec::elf::{self, Stretch, part};
 use crate::codec::ptx;
 use crate::codec::rope::Rope;
 use crate::image::UnknownFeature;
@@ -42,13 +42,18 @@ impl Form {
             .ok_or_else(|| Error::damaged("the image is not as long as declared"))
     }
 
-    /// Makes an image from all parts but its code. Its `size` has passed [`Self::check_size`].
-    pub(super) fn join(self, mut parts: [Rope<'_>; part::COUNT], size: u64) -> Result<Frame> {
+    /// Makes an image from all parts but its code, and returns the stretches that lack code.
+    /// `out` holds zeros, and its length has passed [`Self::check_size`].
+    pub(super) fn join<'a>(
+        self,
+        mut parts: [Rope<'_>; part::COUNT],
+        out: &'a mut [u8],
+    ) -> Result<Vec<Stretch<'a>>> {
         let whole = &mut parts[part::REST];
         match self {
-            Self::PLAIN => Ok(Frame::whole(whole.take_all()?.into_owned())),
-            Self::PTX => ptx::expand(&whole.take_all()?, size).map(Frame::whole),
-            Self::ELF => elf::join(&mut parts, size),
+            Self::PLAIN => whole.read(out).map(|()| Vec::new()),
+            Self::PTX => ptx::expand(&whole.whole()?, out).map(|()| Vec::new()),
+            Self::ELF => elf::join(&mut parts, out),
             Self(number) => Err(UnknownFeature::Form(number).into()),
         }
     }

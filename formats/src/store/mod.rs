@@ -11,16 +11,20 @@ mod decode;
 #[cfg(feature = "encode")]
 mod encode;
 mod form;
+mod load;
+mod shelf;
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
 
 pub use cache::Contention;
-pub use decode::{CACHE_LIMIT, ReadBlock, Store};
+pub use decode::Store;
 #[cfg(feature = "encode")]
 pub(crate) use encode::encode;
+pub use shelf::{CACHE_LIMIT, ReadBlock, in_memory};
 
-use crate::Result;
+pub use crate::codec::Buffer;
+use crate::{Digest, Result};
 
 /// How hard the packer works to make a pack small.
 // Re-exported by `kernpack-packer`.
@@ -30,9 +34,9 @@ use crate::Result;
 pub enum Level {
     /// Images are stored as they are.
     None,
-    /// Plain zstd, for edit-and-run builds.
+    /// Packs several times as fast as the default, for edit-and-run builds.
     Fast,
-    /// The machine-code codec, for releases.
+    /// For releases.
     #[default]
     Default,
     /// The smallest packs, which are slower to load.
@@ -50,6 +54,17 @@ pub trait Source: Sync {
         0
     }
 
+    /// Where results are kept for later runs, if anywhere.
+    fn memory(&self) -> Option<&dyn Memory> {
+        None
+    }
+
     /// Called when `bytes` more bytes of images are done. The calls add up to the images' sizes.
     fn progress(&self, bytes: u64);
+}
+
+/// Keeps the encoder's results between runs. It may forget any of them, but must not change one.
+pub trait Memory: Sync {
+    fn recall(&self, key: &Digest) -> Option<Vec<u8>>;
+    fn remember(&self, key: &Digest, value: &[u8]);
 }

@@ -87,7 +87,7 @@ impl Table {
             return Err(Error::damaged("the blocks do not fill the pack"));
         }
         let mut expected = Expected::new(&blocks);
-        let mut recipes = Vec::new();
+        let mut recipes = Vec::with_capacity(images);
         for _ in 0..images {
             recipes.push(parse_recipe(&mut cursor, &blocks, &mut expected)?);
         }

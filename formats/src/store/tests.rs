@@ -1,10 +1,10 @@
 //! Round trips, hostile blocks, and what loading costs.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{LazyLock, Mutex};
 
 use proptest::prelude::*;
 
@@ -14,7 +14,7 @@ use super::table::{Block, Extent, MAX_BLOCK_LEN, MAX_DEPTH, Recipe, Table};
 use super::*;
 use crate::codec::elf::part;
 use crate::image::ImageEntry;
-use crate::testing::{change, changes, fixtures, seeded};
+use crate::testing::{change, changes, fixture, fixtures, seeded};
 use crate::{ErrorKind, ImageInfo, ImageKind, Target};
 
 const LEVELS: [Level; 4] = [Level::None, Level::Fast, Level::Default, Level::Max];
@@ -26,11 +26,32 @@ struct Input {
     modules: Vec<Range<usize>>,
     images: Vec<Vec<u8>>,
     progress: AtomicU64,
+    memory: Option<Notes>,
+    /// The images that have been read.
+    reads: Mutex<BTreeSet<usize>>,
+}
+
+#[derive(Default)]
+struct Notes(Mutex<HashMap<Digest, Vec<u8>>>);
+
+impl Memory for Notes {
+    fn recall(&self, key: &Digest) -> Option<Vec<u8>> {
+        self.0.lock().unwrap().get(key).cloned()
+    }
+
+    fn remember(&self, key: &Digest, value: &[u8]) {
+        self.0.lock().unwrap().insert(*key, value.to_vec());
+    }
 }
 
 impl Source for Input {
     fn read(&self, image: usize) -> Result<Cow<'_, [u8]>> {
+        self.reads.lock().unwrap().insert(image);
         Ok(self.images[image].as_slice().into())
+    }
+
+    fn memory(&self) -> Option<&dyn Memory> {
+        self.memory.as_ref().map(|notes| notes as _)
     }
 
     fn progress(&self, bytes: u64) {
@@ -139,6 +160,70 @@ fn the_thread_count_does_not_change_the_bytes() {
     }
 }
 
+/// A cache must not serve one encoder with what another has made. If this fails because the
+/// encoder or zstd has changed, raise `REVISION`, and put both new values here.
+#[test]
+fn the_revision_names_this_encoder() {
+    let input = small_input().with(ImageKind::CUBIN, fixtures("images", "tiles", "cubin"));
+    let packs = LEVELS.map(|level| input.pack(level));
+    let bytes = packs.map(|packed| [packed.table, packed.payload].concat());
+    let digest = Digest::of(&bytes.concat()).to_string();
+    assert_eq!((encode::REVISION, &digest[..16]), (1, "9b37c85f95a8ce2b"));
+}
+
+#[test]
+fn a_cache_spares_the_unchanged_groups_and_changes_no_byte() {
+    let ptx = fixtures("images", "", "ptx");
+    for level in [Level::Fast, Level::Default, Level::Max] {
+        // PTX and machine code are never in one group.
+        let with_ptx = |index: usize, memory| Input {
+            memory,
+            ..Input::default()
+                .with(ImageKind::CUBIN, fixtures("images", "reduce", "cubin"))
+                .with(ImageKind::PTX, vec![ptx[index].clone()])
+        };
+        let first = with_ptx(0, Some(Notes::default()));
+        assert!(first.round_trip(level) == with_ptx(0, None).pack(level));
+        let second = with_ptx(1, first.memory);
+        assert!(second.round_trip(level) == with_ptx(1, None).pack(level));
+        let changed = second.images.len() - 1;
+        assert_eq!(*second.reads.lock().unwrap(), BTreeSet::from([changed]));
+    }
+}
+
+#[test]
+fn the_first_module_of_a_block_needs_only_its_own_code() {
+    let cubin = |name: &str| vec![fixture(&format!("images/{name}.sm_90.cubin"))];
+    let input = Input::default()
+        .with(ImageKind::CUBIN, cubin("reduce"))
+        .with(ImageKind::CUBIN, cubin("tiles"));
+    let packed = input.pack(Level::Default);
+    let store = input.open(&packed).unwrap();
+    let all: usize = store.shelf.table.blocks.iter().map(|block| block.len).sum();
+    let decoded_after = |image: usize| {
+        assert!(store.image(&packed.payload, image).unwrap() == input.images[image]);
+        store.shelf.decoded_len.load(Ordering::Relaxed) as usize
+    };
+    assert!(decoded_after(0) < all / 2);
+    assert_eq!([1, 0].map(decoded_after), [all, all]);
+}
+
+#[test]
+fn a_few_tiny_modules_get_short_blocks() {
+    let longest_block_of_first = |large: u64| {
+        let lens = (0..20).map(|_| 90 << 10).chain((0..large).map(|_| 1 << 20));
+        let input = lens.zip(0..).fold(Input::default(), |input, (len, seed)| {
+            input.with(ImageKind::OTHER, vec![noise(seed, 1024).repeat(len >> 10)])
+        });
+        let table = input.table(&input.pack(Level::Fast));
+        table.blocks[table.recipes[0].extents[0].block].len
+    };
+    assert_eq!(
+        [20, 0].map(longest_block_of_first),
+        [5 * (90 << 10), 20 * (90 << 10)]
+    );
+}
+
 #[test]
 fn identical_images_are_stored_once() {
     let image = noise(0, 10_000);
@@ -188,25 +273,28 @@ fn one_module_decodes_little_and_all_decode_each_block_once() {
     let packed = input.pack(Level::Fast);
     let store = input.open(&packed).unwrap();
     store.image(&packed.payload, 0).unwrap();
-    assert!(store.decoded_len.load(Ordering::Relaxed) <= 2 << 20);
+    assert!(store.shelf.decoded_len.load(Ordering::Relaxed) <= 2 << 20);
     for index in 0..input.images.len() {
         store.image(&packed.payload, index).unwrap();
     }
-    assert_eq!(store.decoded_len.load(Ordering::Relaxed), 40 * LEN as u64);
-    assert!(store.cache.weight() > 0);
+    assert_eq!(
+        store.shelf.decoded_len.load(Ordering::Relaxed),
+        40 * LEN as u64
+    );
+    assert!(store.shelf.cache.weight() > 0);
     store.release();
-    assert_eq!(store.cache.weight(), 0);
+    assert_eq!(store.shelf.cache.weight(), 0);
 }
 
 /// Asserts that decoding all of `stores` takes every codec, every part, and a long zstd block.
 pub(crate) fn assert_every_decoder_is_needed(stores: &[&Store]) {
-    let blocks = || stores.iter().flat_map(|store| &store.table.blocks);
+    let blocks = || stores.iter().flat_map(|store| &store.shelf.table.blocks);
     for codec in [Codec::ZSTD, Codec::CODE_STREAMS, Codec::CODE_MODEL] {
         let has_reference = |block: &Block| block.codec == codec && block.reference.is_some();
         assert!(blocks().any(has_reference), "{codec:?}");
     }
     assert!(blocks().any(|block| block.codec == Codec::ZSTD && block.len > 256 << 10));
-    let recipes = stores.iter().flat_map(|store| &store.table.recipes);
+    let recipes = stores.iter().flat_map(|store| &store.shelf.table.recipes);
     let extents = recipes.flat_map(|recipe| &recipe.extents);
     let parts: BTreeSet<_> = extents.map(|extent| extent.part).collect();
     assert_eq!(parts.len(), part::COUNT);

@@ -1,5 +1,7 @@
 //! The word: one instruction of any architecture, in the one layout that the matcher knows.
 
+use crate::codec::vector::Vector;
+
 /// The bytes of a word.
 pub(crate) const WORD_LEN: usize = 16;
 
@@ -76,6 +78,12 @@ impl Word {
         self.0[0] as usize % OPCODES
     }
 
+    /// The opcode of a word in memory, of which this reads only two bytes.
+    #[inline(always)]
+    pub(crate) fn opcode_of(bytes: &[u8; WORD_LEN]) -> usize {
+        u64::from_le_bytes(bytes.as_chunks().0[0]) as usize % OPCODES
+    }
+
     #[inline(always)]
     pub(crate) fn get(self, byte: usize) -> u8 {
         (self.0[byte / 8] >> (byte % 8 * 8)) as u8
@@ -86,24 +94,24 @@ impl Word {
         self.0[byte / 8] ^= u64::from(self.get(byte) ^ value) << (byte % 8 * 8);
     }
 
-    /// This word, with the bits of `other` where `mask` has ones.
-    #[inline(always)]
-    pub(crate) fn blend(self, other: Self, mask: Self) -> Self {
-        let half = |half: usize| self.0[half] ^ (self.0[half] ^ other.0[half]) & mask.0[half];
-        Self([half(0), half(1)])
-    }
-
     /// The immediate, which is bytes 5 to 7 if B is a register, and else bytes 4 to 7, sign-extended.
     #[inline(always)]
     pub(crate) fn immediate(self, registers: Registers) -> i32 {
         (self.0[0] as i64 >> registers.immediate_shift()) as i32
     }
+}
 
-    /// Sets the immediate to `value`, cut to the immediate's width.
+impl From<Word> for Vector {
     #[inline(always)]
-    pub(crate) fn set_immediate(&mut self, registers: Registers, value: i32) {
-        let shift = registers.immediate_shift();
-        self.0[0] = self.0[0] & !(u64::MAX << shift) | (value as u64) << shift;
+    fn from(word: Word) -> Self {
+        Self::new(word.to_bytes())
+    }
+}
+
+impl From<Vector> for Word {
+    #[inline(always)]
+    fn from(vector: Vector) -> Self {
+        Self::from_bytes(vector.bytes())
     }
 }
 
@@ -125,8 +133,9 @@ impl Registers {
         MASKS[usize::from(self.0 & Self::ALL)]
     }
 
+    /// The lowest bit of the immediate.
     #[inline(always)]
-    fn immediate_shift(self) -> usize {
+    pub(crate) fn immediate_shift(self) -> usize {
         8 * if self.0 & Self::B != 0 {
             byte::IMMEDIATE
         } else {
@@ -187,32 +196,48 @@ impl WrongFields {
     /// Compares two words of one opcode.
     #[inline(always)]
     pub(crate) fn between(predicted: Word, actual: Word, registers: Registers) -> Self {
-        let bytes = nonzero_bytes(predicted.0[0] ^ actual.0[0])
-            | nonzero_bytes(predicted.0[1] ^ actual.0[1]) << 8;
-        let bit = |byte: usize, flag: u8| (bytes >> byte & 1) as u8 * flag;
-        let bits = |fields: &[usize]| {
-            (0..fields.len()).fold(0, |set, index| set | bit(fields[index], 1 << index))
-        };
-        let (rare, operands) = (bits(&RARE_FIELDS), bits(&OPERANDS));
-        let immediate = predicted.immediate(registers) != actual.immediate(registers);
-        // Where B is no register, it is a part of the immediate.
-        let common = operands & (registers.0 | !Registers::B)
-            | (u8::from(immediate) * Self::IMMEDIATE)
-            | bit(byte::STALL, Self::STALL)
-            | bit(byte::WAIT, Self::WAIT)
-            | (u8::from(rare != 0) * Self::RARE);
-        Self { common, rare }
+        let right = Vector::from(predicted).equals(actual.into());
+        Self::of_bytes(!right.top_bits(), registers)
+    }
+
+    /// The fields to which some bytes of a word belong, given a bit for each byte.
+    #[inline(always)]
+    pub(crate) fn of_bytes(bytes: u16, registers: Registers) -> Self {
+        static LOW: [[[u8; 2]; 256]; 2] = [fields_of_half(0, false), fields_of_half(0, true)];
+        static HIGH: [[u8; 2]; 256] = fields_of_half(8, false);
+        let [low, high] = bytes.to_le_bytes().map(usize::from);
+        let low = LOW[usize::from(registers.0 & Registers::B != 0)][low];
+        Self {
+            common: low[0] | HIGH[high][0],
+            rare: low[1] | HIGH[high][1],
+        }
     }
 }
 
-/// A bit for each byte of `x` that is not zero.
-#[inline]
-fn nonzero_bytes(x: u64) -> u32 {
-    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
-    /// Multiplying by this gathers the top bit of each byte in the top byte.
-    const GATHER: u64 = 0x0002_0408_1020_4081;
-    let top_bits = (((x & LOW_BITS) + LOW_BITS) | x) & !LOW_BITS;
-    (top_bits.wrapping_mul(GATHER) >> 56) as u32
+/// For each set of the eight bytes from `first` on, [`WrongFields::common`] and [`WrongFields::rare`].
+const fn fields_of_half(first: usize, b_is_register: bool) -> [[u8; 2]; 256] {
+    let (mut table, mut set) = ([[0; 2]; 256], 1usize);
+    while set < table.len() {
+        let [common, rare] = match first + set.trailing_zeros() as usize {
+            byte::DESTINATION => [Registers::DESTINATION, 0],
+            byte::A => [Registers::A, 0],
+            byte::B if b_is_register => [Registers::B, 0],
+            byte::B..byte::C => [WrongFields::IMMEDIATE, 0],
+            byte::C => [Registers::C, 0],
+            byte::STALL => [WrongFields::STALL, 0],
+            byte::WAIT => [WrongFields::WAIT, 0],
+            byte::GUARD => [WrongFields::RARE, 1],
+            byte @ byte::MODIFIERS..byte::STALL => {
+                [WrongFields::RARE, 2 << (byte - byte::MODIFIERS)]
+            }
+            byte::BARRIERS => [WrongFields::RARE, 1 << 5],
+            _ => [0, 0],
+        };
+        let others = table[set & (set - 1)];
+        table[set] = [others[0] | common, others[1] | rare];
+        set += 1;
+    }
+    table
 }
 
 /// The words that may serve as models: those of the reference block, then the block's own.

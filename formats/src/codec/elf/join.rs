@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use super::code::{Stretch, stretches};
 use super::info::AttributeCoder;
 use super::records::{self, NameCoder, RecordLayout, Rule, SectionHeaders, section};
 use super::{Treatment, column, part};
 use crate::bytes::Cursor;
+use crate::codec::add_difference;
 use crate::codec::code::Isa;
 use crate::codec::rope::Rope;
-use crate::codec::{add_difference, zeroed};
 use crate::{Error, Result};
 
 type Columns<'a> = [Cursor<'a>];
@@ -17,40 +18,13 @@ fn damaged(what: &str) -> Error {
     Error::damaged(format!("the ELF file cannot be put together: {what}"))
 }
 
-/// A file that lacks only its machine code, which takes longest to decode.
-pub(crate) struct Frame {
-    file: Vec<u8>,
-    isa: Isa,
-    code: Vec<Range<usize>>,
-}
-
-impl Frame {
-    /// A file that has no code to come.
-    pub(crate) fn whole(file: Vec<u8>) -> Self {
-        Self {
-            file,
-            isa: Isa::default(),
-            code: Vec::new(),
-        }
-    }
-
-    /// Fills in the part [`part::CODE`].
-    pub(crate) fn finish(mut self, mut words: Rope<'_>) -> Result<Vec<u8>> {
-        for place in self.code {
-            let len = self
-                .isa
-                .words_len(place.len() as u64)
-                .ok_or_else(|| damaged("code ends within an instruction"))?;
-            self.isa
-                .write_code(&words.take(len)?, &mut self.file[place]);
-        }
-        Ok(self.file)
-    }
-}
-
-/// Rebuilds a file of `size` bytes from all parts but its code.
-pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], size: u64) -> Result<Frame> {
-    let tables = parts[part::TABLES].take_all()?;
+/// Rebuilds a file from all parts but its code, in `file`, which holds zeros.
+/// Returns the file as stretches in which the code is still to come.
+pub(crate) fn join<'a>(
+    parts: &mut [Rope<'_>; part::COUNT],
+    file: &'a mut [u8],
+) -> Result<Vec<Stretch<'a>>> {
+    let (tables, size) = (parts[part::TABLES].whole()?, file.len() as u64);
     let mut tables = Cursor::new(&tables, "the ELF file's tables");
     let lens: Result<Vec<u64>> = (0..column::COUNT).map(|_| tables.varint()).collect();
     let mut columns = Vec::new();
@@ -76,18 +50,16 @@ pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], size: u64) -> Result<Fra
     let mut headers = read_headers(&treatments, &mut columns)?;
     let sections = || treatments.iter().zip(&headers);
 
-    // The file gets its memory only once the tables have been found to be well formed.
-    let mut file = zeroed(size)?;
     let outline = &mut columns[column::OUTLINE];
     while !outline.is_empty() {
         let (offset, len) = (outline.varint()?, outline.varint()?);
         let place = within(size, offset, len)?;
-        file[place].copy_from_slice(&parts[part::REST].take(len)?);
+        parts[part::REST].read(&mut file[place])?;
     }
     for (treatment, header) in sections() {
         if let Some(part) = treatment.verbatim_part() {
-            let place = place_of(&file, header)?;
-            file[place].copy_from_slice(&parts[part].take(section::SIZE.get(header))?);
+            let place = place_of(file, header)?;
+            parts[part].read(&mut file[place])?;
         }
     }
     let strings = |index: u64| match usize::try_from(index)
@@ -95,7 +67,7 @@ pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], size: u64) -> Result<Fra
         .and_then(|index| sections().nth(index))
     {
         Some((Treatment::Strings, header)) => {
-            Ok(records::string_starts(&file[place_of(&file, header)?]))
+            Ok(records::string_starts(&file[place_of(file, header)?]))
         }
         _ => Ok::<_, Error>(Vec::new()),
     };
@@ -108,17 +80,17 @@ pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], size: u64) -> Result<Fra
             Treatment::Relocations => &records::RELOCATION,
             Treatment::RelocationsWithAddends => &records::RELOCATION_WITH_ADDEND,
             Treatment::Info => {
-                let place = place_of(&file, header)?;
+                let place = place_of(file, header)?;
                 attributes.join(&mut file[place], &mut columns)?;
                 continue;
             }
             Treatment::Code => {
-                code.push(place_of(&file, header)?);
+                code.push(place_of(file, header)?);
                 continue;
             }
             _ => continue,
         };
-        let place = place_of(&file, header)?;
+        let place = place_of(file, header)?;
         let table = &mut file[place];
         read_records(table, layout, &mut columns, &symbol_names, &headers)?;
     }
@@ -129,7 +101,7 @@ pub(crate) fn join(parts: &mut [Rope<'_>; part::COUNT], size: u64) -> Result<Fra
         section::NAME.set(header, name(&mut names, name_column.varint()?)?);
     }
     file[headers_place].copy_from_slice(headers.as_flattened());
-    Ok(Frame { file, isa, code })
+    stretches(file, isa, code)
 }
 
 /// The range of `len` bytes at `offset`, if it lies within a file of `size` bytes.

@@ -3,13 +3,15 @@
 //! Tables become columns of small numbers, and machine code becomes words. The decoder follows the
 //! [`Treatment`] that is stored for each section, and knows no section by its name or type.
 
+mod code;
 mod info;
 mod join;
 mod records;
 #[cfg(feature = "encode")]
 mod split;
 
-pub(crate) use join::{Frame, join};
+pub(crate) use code::Stretch;
+pub(crate) use join::join;
 #[cfg(feature = "encode")]
 pub(crate) use split::{Piece, Split, split};
 

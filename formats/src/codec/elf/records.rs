@@ -30,15 +30,32 @@ const fn field(at: usize, width: usize, rule: Rule) -> RecordField {
 }
 
 impl RecordField {
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(self, record: &[u8]) -> u64 {
-        let bytes = record[self.at..self.at + self.width].iter();
-        bytes.rfold(0, |value, &byte| value << 8 | u64::from(byte))
+        let (window, shift) = self.window();
+        let bits = u64::from_le_bytes(*record[window..].first_chunk().unwrap_or(&[0; 8]));
+        bits >> shift & self.mask()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn set(self, record: &mut [u8], value: u64) {
-        record[self.at..self.at + self.width].copy_from_slice(&value.to_le_bytes()[..self.width]);
+        let (window, shift) = self.window();
+        if let Some(bytes) = record[window..].first_chunk_mut() {
+            let others = u64::from_le_bytes(*bytes) & !(self.mask() << shift);
+            *bytes = (others | (value & self.mask()) << shift).to_le_bytes();
+        }
+    }
+
+    /// The offset of the eight aligned bytes that hold the field, and its lowest bit in them. Going by
+    /// those is much quicker than copying `width` bytes.
+    #[inline(always)]
+    fn window(self) -> (usize, usize) {
+        (self.at / 8 * 8, self.at % 8 * 8)
+    }
+
+    #[inline(always)]
+    fn mask(self) -> u64 {
+        u64::MAX >> (64 - 8 * self.width)
     }
 }
 

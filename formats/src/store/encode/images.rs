@@ -5,31 +5,17 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::codec::code::Isa;
-use crate::codec::elf::{self, Piece, Split, part};
-use crate::codec::ptx;
-use crate::codec::rope::Rope;
+use super::memo::{Memo, Record};
+use super::survey::{Survey, take_apart, usual_form};
+use crate::codec::elf::Split;
 use crate::image::ImageEntry;
 use crate::store::cache::{Cache, Contention};
-use crate::store::form::Form;
 use crate::store::{Level, Source};
-use crate::{Digest, Error, ErrorKind, ImageKind, Result, parallel};
+use crate::{Digest, Error, ErrorKind, Result, parallel};
 
 /// The cache of images in parts holds this many times the largest image, plus [`MIN_BUDGET`].
 const BUDGET_IN_IMAGES: usize = 4;
 const MIN_BUDGET: usize = 64 << 20;
-
-/// An image with less code than this is never cut into pieces, so its functions are not listed.
-const MIN_CODE_TO_LIST: usize = 512 << 10;
-
-/// What the layout needs to know of an image.
-pub(super) struct Survey {
-    pub(super) form: Form,
-    pub(super) isa: Isa,
-    pub(super) lens: [usize; part::COUNT],
-    pub(super) functions: Vec<Piece>,
-    pub(super) constants: Vec<(Digest, Range<usize>)>,
-}
 
 /// Bytes of a part of an image.
 #[derive(Clone)]
@@ -42,6 +28,7 @@ pub(super) struct Segment {
 pub(super) struct Images<'a> {
     pub(super) entries: &'a [ImageEntry],
     pub(super) source: &'a dyn Source,
+    pub(super) memo: Memo<'a>,
     /// For each image, the first with the same bytes.
     pub(super) originals: Vec<usize>,
     /// One for each image. A duplicate's survey is empty.
@@ -52,6 +39,7 @@ pub(super) struct Images<'a> {
 impl<'a> Images<'a> {
     pub(super) fn survey(
         entries: &'a [ImageEntry],
+        modules: &[Range<usize>],
         source: &'a dyn Source,
         level: Level,
     ) -> Result<Self> {
@@ -68,6 +56,10 @@ impl<'a> Images<'a> {
         let mut images = Self {
             entries,
             source,
+            memo: Memo {
+                memory: source.memory().filter(|_| level != Level::None),
+                level,
+            },
             originals: originals.collect(),
             surveys: Vec::new(),
             cache: Cache::new(
@@ -76,25 +68,80 @@ impl<'a> Images<'a> {
                 Contention::Wait,
             ),
         };
-        let survey = |image: usize| match level {
-            _ if images.originals[image] != image => Ok(Survey::plain(0)),
-            Level::None | Level::Fast => Ok(Survey::plain(entries[image].info.size as usize)),
-            Level::Default | Level::Max => {
-                let bytes = images.read(image);
-                bytes.map(|bytes| Survey::measure(entries[image].info.kind, &bytes))
-            }
-        };
-        // Work in batches, so that the threads do not all hold a large image at once.
-        let (mut surveys, mut batch_size) = (Vec::new(), 0);
-        for (index, entry) in entries.iter().enumerate() {
-            batch_size += entry.info.size;
-            if batch_size > largest as u64 + MIN_BUDGET as u64 || index + 1 == entries.len() {
-                surveys.extend(parallel::try_map(surveys.len()..=index, survey)?);
-                batch_size = 0;
+        images.surveys = images.survey_all(modules, largest as u64 + MIN_BUDGET as u64)?;
+        Ok(images)
+    }
+
+    /// Surveys the images in batches of about `batch_size` bytes, so that the threads do not all hold
+    /// a large one at once.
+    fn survey_all(&self, modules: &[Range<usize>], batch_size: u64) -> Result<Vec<Survey>> {
+        let mut surveys = vec![Survey::plain(0); self.entries.len()];
+        // The images that are left to survey, module by module, each module with its place in the cache.
+        let mut unknown = Vec::new();
+        for module in modules {
+            let images = Vec::from_iter(
+                module
+                    .clone()
+                    .filter(|&image| self.originals[image] == image),
+            );
+            let key = |&image: &usize| {
+                let entry = &self.entries[image];
+                (entry.sha256, usual_form(entry.info.kind).0)
+            };
+            let slot = self
+                .memo
+                .slot("survey", || Vec::from_iter(images.iter().map(key)));
+            match slot.get::<Vec<Survey>>() {
+                Some(known) => {
+                    (images.iter().zip(known)).for_each(|(&image, known)| surveys[image] = known)
+                }
+                None => unknown.push((images, slot)),
             }
         }
-        images.surveys = surveys;
-        Ok(images)
+        let mut queue = unknown.iter().flat_map(|(images, _)| images).peekable();
+        while queue.peek().is_some() {
+            let (mut batch, mut size) = (Vec::new(), 0);
+            while let Some(&image) = queue.next_if(|_| size <= batch_size) {
+                batch.push(image);
+                size += self.entries[image].info.size;
+            }
+            let surveyed = parallel::try_map(&batch, |&image| self.survey_one(image))?;
+            (batch.into_iter().zip(surveyed)).for_each(|(image, survey)| surveys[image] = survey);
+        }
+        for (images, slot) in &unknown {
+            slot.set(&Vec::from_iter(
+                images.iter().map(|&image| surveys[image].clone()),
+            ));
+        }
+        Ok(surveys)
+    }
+
+    /// Surveys an image, and keeps its parts for as long as there is room.
+    fn survey_one(&self, image: usize) -> Result<Survey> {
+        let info = &self.entries[image].info;
+        let measured = match self.memo.level {
+            Level::None => None,
+            _ => Survey::measure(usual_form(info.kind), &self.read(image)?),
+        };
+        let Some((survey, split)) = measured else {
+            return Ok(Survey::plain(info.size as usize));
+        };
+        self.keep(&self.cache.get(image, |_| true, |_| Ok(split))?);
+        Ok(survey)
+    }
+
+    fn keep(&self, split: &Arc<Split>) {
+        self.cache
+            .keep(split, split.parts.iter().map(Vec::capacity).sum());
+    }
+
+    /// What tells the bytes of `segments` from all others, without reading them.
+    pub(super) fn identify(&self, segments: &[Segment]) -> impl Record + use<> {
+        let identify = |Segment { image, part, range }: &Segment| {
+            let (digest, form) = (self.entries[*image].sha256, self.surveys[*image].form);
+            ((digest, form.0), (*part, range.clone()))
+        };
+        Vec::from_iter(segments.iter().map(identify))
     }
 
     /// Reads an image and checks its digest, since the source may have changed since the last read.
@@ -112,12 +159,15 @@ impl<'a> Images<'a> {
 
     /// An image in parts, from the cache if possible.
     pub(super) fn parts(&self, image: usize) -> Result<Arc<Split>> {
-        let split = self.cache.get(image, || {
-            let split = take_apart(self.surveys[image].form, self.read(image)?);
-            split.ok_or_else(|| Error::damaged("an image no longer comes apart"))
-        })?;
-        self.cache
-            .keep(&split, split.parts.iter().map(Vec::capacity).sum());
+        let split = self.cache.get(
+            image,
+            |_| true,
+            |_| {
+                let split = take_apart(self.surveys[image].form, self.read(image)?);
+                split.ok_or_else(|| Error::damaged("an image no longer comes apart"))
+            },
+        )?;
+        self.keep(&split);
         Ok(split)
     }
 
@@ -132,76 +182,5 @@ impl<'a> Images<'a> {
             }
         }
         Ok(bytes)
-    }
-}
-
-fn take_apart(form: Form, image: Cow<'_, [u8]>) -> Option<Split> {
-    let mut split = Split::default();
-    split.parts[part::REST] = match form {
-        Form::PLAIN => image.into_owned(),
-        Form::PTX => ptx::shrink(&image),
-        Form::ELF => return elf::split(&image),
-        _ => return None,
-    };
-    Some(split)
-}
-
-impl Survey {
-    fn plain(size: usize) -> Self {
-        let mut lens = [0; part::COUNT];
-        lens[part::REST] = size;
-        Self {
-            form: Form::PLAIN,
-            isa: Isa::default(),
-            lens,
-            functions: Vec::new(),
-            constants: Vec::new(),
-        }
-    }
-
-    /// Takes the image apart and measures the parts. If joining the parts does not give the same
-    /// bytes, the image is stored plain.
-    fn measure(kind: ImageKind, image: &[u8]) -> Self {
-        /// Words are up to twice as long as the code they stand for. An image whose parts grow more
-        /// stays plain, which keeps it well within the decoder's limit on memory.
-        const MAX_PARTS_PER_BYTE: usize = 3;
-        let form = if kind == ImageKind::PTX {
-            Form::PTX
-        } else {
-            Form::ELF
-        };
-        let joins = |split: &Split| {
-            let mut parts = split.parts.each_ref().map(|part| Rope::new(vec![part]));
-            let code = std::mem::take(&mut parts[part::CODE]);
-            let (size, len) = (
-                image.len() as u64,
-                split.parts.iter().map(Vec::len).sum::<usize>(),
-            );
-            let joined = (form.check_size(size, len as u64))
-                .and_then(|()| form.join(parts, size))
-                .and_then(|frame| frame.finish(code));
-            len / MAX_PARTS_PER_BYTE <= image.len() && joined.is_ok_and(|joined| joined == image)
-        };
-        let Some(split) = take_apart(form, image.into()).filter(joins) else {
-            return Self::plain(image.len());
-        };
-        let lens = split.parts.each_ref().map(Vec::len);
-        let digest = |piece: Piece| {
-            (
-                Digest::of(&split.parts[part::CONSTANTS][piece.range.clone()]),
-                piece.range,
-            )
-        };
-        Self {
-            form,
-            isa: split.isa,
-            lens,
-            functions: if lens[part::CODE] > MIN_CODE_TO_LIST {
-                split.functions
-            } else {
-                Vec::new()
-            },
-            constants: split.constants.into_iter().map(digest).collect(),
-        }
     }
 }

@@ -1,27 +1,20 @@
 //! Which bytes go into which block.
 //!
-//! Neighbouring small modules form a **group**; a large module is a group by itself. A group has a
-//! **lane** for each target, and a lane has blocks of code and blocks of other parts. The blocks that
+//! Each lane of a [group](super::groups) has blocks of code and blocks of other parts. The blocks that
 //! hold the same source in different lanes are a **family**, and may refer to each other.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::Settings;
-use super::images::{Images, Segment, Survey};
+use super::groups::{DATA_PARTS, Group, groups, lanes, set_tiny_apart};
+use super::images::{Images, Segment};
 use super::pieces::cut_code;
+use super::survey::Survey;
 use crate::codec::code::Isa;
 use crate::codec::elf::part;
-use crate::store::CACHE_LIMIT;
 use crate::store::table::{Extent, MAX_BLOCK_LEN, Recipe};
-use crate::{Digest, ImageKind, Result, Target};
-
-/// The parts that are neither code nor constants. They share a block.
-const DATA_PARTS: Range<usize> = part::STRINGS..part::COUNT;
-
-/// The most memory that a group of several modules may take once decoded, so that the decoder's
-/// cache can hold the whole group.
-const MAX_GROUP_WEIGHT: usize = CACHE_LIMIT * 3 / 4;
+use crate::{Digest, ImageKind, Result};
 
 /// The length of a block of constants.
 const POOL_LEN: usize = 4 << 20;
@@ -49,15 +42,8 @@ pub(super) struct Family {
     pub(super) group: usize,
     is_code: bool,
     /// Which piece of a large module.
-    piece: usize,
+    pub(super) piece: usize,
 }
-
-/// The key of a lane: the kind, the target, whether the images are link input, and a number that
-/// tells apart the images of one module for which those three are equal.
-type Lane<'a> = (ImageKind, &'a Target, bool, usize);
-
-/// The images of each lane.
-type Group<'a> = BTreeMap<Lane<'a>, Vec<usize>>;
 
 struct Planner<'a> {
     plan: Plan,
@@ -84,15 +70,27 @@ pub(super) fn plan(
         settings,
         group: 0,
     };
-    for (is_ptx, shared_len) in [
-        (false, settings.shared_len),
-        (true, settings.shared_ptx_len),
-    ] {
+    let [code, ptx] = [false, true].map(|is_ptx| {
         let belongs = |image: usize| {
             images.originals[image] == image
                 && (images.entries[image].info.kind == ImageKind::PTX) == is_ptx
         };
-        for group in groups(modules, images, belongs, shared_len) {
+        Vec::from_iter(
+            modules
+                .iter()
+                .map(|module| lanes(module.clone().filter(|&image| belongs(image)), images)),
+        )
+    });
+    let (tiny, others) = match settings.shared_tiny_len {
+        Some(_) => set_tiny_apart(code, &images.surveys),
+        None => (Vec::new(), code),
+    };
+    for (modules, shared_len) in [
+        (others, settings.shared_len),
+        (tiny, settings.shared_tiny_len.unwrap_or(0)),
+        (ptx, settings.shared_ptx_len),
+    ] {
+        for group in groups(modules, &images.surveys, shared_len) {
             planner.place_group(&group, images)?;
         }
     }
@@ -106,85 +104,6 @@ pub(super) fn plan(
             .sort_by_key(|extent| extent.part);
     }
     Ok(plan)
-}
-
-/// The lengths of the code and of the other parts in each lane of a group.
-#[derive(Clone, Default)]
-struct GroupLens<'a>(BTreeMap<Lane<'a>, [usize; 2]>);
-
-impl<'a> GroupLens<'a> {
-    /// The lengths once `module` has joined the group.
-    fn with(mut self, module: &Group<'a>, surveys: &[Survey]) -> Self {
-        for (&lane, images) in module {
-            let [code, data] = self.0.entry(lane).or_default();
-            for survey in images.iter().map(|&image| &surveys[image]) {
-                *code += survey.lens[part::CODE];
-                *data += survey.lens[DATA_PARTS].iter().sum::<usize>();
-            }
-        }
-        self
-    }
-
-    /// Whether no block is longer than `lane_len`, and the group is small enough to be cached.
-    fn fits(&self, lane_len: usize) -> bool {
-        /// Bounds the time for choosing references, and for copying these lengths.
-        const MAX_LANES: usize = 64;
-        /// What the modelled codec's weights, or the rest of a huge page, add to a decoded block.
-        const BLOCK_OVERHEAD: usize = 2 << 20;
-        let weight = |&[code, data]: &[usize; 2]| {
-            // The modelled codec keeps 2 bytes for each word of 16.
-            let word_records = code / 8;
-            let code_overhead = if code == 0 { 0 } else { BLOCK_OVERHEAD };
-            // A short block of data is not given a huge page.
-            let data_overhead = data.min(BLOCK_OVERHEAD);
-            code + word_records + code_overhead + data + data_overhead
-        };
-        self.0.len() <= MAX_LANES
-            && self.0.values().flatten().all(|&len| len <= lane_len)
-            && self.0.values().map(weight).sum::<usize>() <= MAX_GROUP_WEIGHT
-    }
-}
-
-/// Sorts the modules into groups. Only the images for which `belongs` holds are looked at.
-fn groups<'a>(
-    modules: &[Range<usize>],
-    images: &Images<'a>,
-    belongs: impl Fn(usize) -> bool,
-    shared_len: usize,
-) -> Vec<Group<'a>> {
-    let (mut groups, mut open, mut open_lens) = (Vec::new(), Group::new(), GroupLens::default());
-    let surveys = &images.surveys;
-    for members in modules {
-        let (mut module, mut seen) = (Group::new(), BTreeMap::new());
-        for image in members.clone().filter(|&image| belongs(image)) {
-            let info = &images.entries[image].info;
-            let count = seen
-                .entry((info.kind, &info.target, info.link_input))
-                .or_insert(0);
-            module.insert(
-                (info.kind, &info.target, info.link_input, *count),
-                vec![image],
-            );
-            *count += 1;
-        }
-        let alone = GroupLens::default().with(&module, surveys);
-        let together = open_lens.clone().with(&module, surveys);
-        if together.fits(shared_len) {
-            open_lens = together;
-        } else if alone.fits(shared_len / 2) {
-            groups.push(std::mem::take(&mut open));
-            open_lens = alone;
-        } else {
-            // A large module is a group by itself. The open group stays open for later modules.
-            groups.push(module);
-            continue;
-        }
-        for (lane, images) in module {
-            open.entry(lane).or_default().extend(images);
-        }
-    }
-    groups.push(open);
-    groups
 }
 
 impl Planner<'_> {

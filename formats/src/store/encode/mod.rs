@@ -1,20 +1,27 @@
 //! Writing the blocks of a pack.
 //!
 //! The images are read up to three times, so that only a few are ever in memory: to
-//! [measure](images) their parts, which are then [laid out](layout) in blocks; to choose the
-//! blocks' [references]; and to [write] the blocks. No step depends on the number of threads.
+//! [measure](survey) their parts, which are then [laid out](layout) in blocks; to choose the
+//! blocks' [references]; and to [write] the blocks. No step depends on the number of threads,
+//! or on whether its result was [found in the cache](memo).
 
+mod compress;
+mod groups;
 mod images;
 mod layout;
+mod memo;
 mod pieces;
 mod references;
 mod sample;
+mod survey;
 mod write;
 
 use std::io::Write;
 use std::ops::{Range, RangeInclusive};
 
 use self::images::Images;
+#[cfg(test)]
+pub(super) use self::memo::REVISION;
 use super::table::{MAX_DEPTH, Table};
 use super::{Level, Source};
 use crate::Result;
@@ -30,10 +37,10 @@ pub(crate) fn encode(
     out: &mut (dyn Write + Send),
 ) -> Result<Vec<u8>> {
     let settings = Settings::for_level(level);
-    let images = Images::survey(entries, source, level)?;
+    let images = Images::survey(entries, modules, source, level)?;
     let mut plan = layout::plan(modules, &images, &settings)?;
     references::choose(&mut plan, &images, &settings)?;
-    let blocks = write::blocks(&plan.blocks, &images, level, out)?;
+    let blocks = write::blocks(&plan.blocks, &images, out)?;
     let table = Table {
         blocks,
         recipes: plan.recipes,
@@ -49,7 +56,9 @@ pub(crate) fn encode(
 struct Settings {
     /// Small modules share their blocks, for each target, until a block would pass this length.
     shared_len: usize,
-    /// The same limit for PTX. It can be higher, since compiling PTX takes far longer than decoding.
+    /// A lower limit for tiny modules, for which a long block would be most of the time to load.
+    shared_tiny_len: Option<usize>,
+    /// The limit for PTX. It can be higher, since compiling PTX takes far longer than decoding.
     shared_ptx_len: usize,
     /// An image with much code has it in several blocks, of about these lengths.
     code_len: RangeInclusive<usize>,
@@ -68,8 +77,9 @@ impl Settings {
         const MIB: usize = 1 << 20;
         let fast = Self {
             shared_len: 2 * MIB,
+            shared_tiny_len: Some(MIB / 2),
             shared_ptx_len: 2 * MIB,
-            code_len: MIB..=4 * MIB,
+            code_len: 2 * MIB..=4 * MIB,
             data_len: 4 * MIB,
             depth: 0,
             depth_without_code: 0,
@@ -78,14 +88,16 @@ impl Settings {
         match level {
             Level::None => Self {
                 shared_len: 0,
+                shared_tiny_len: None,
                 shared_ptx_len: 0,
                 ..fast
             },
             Level::Fast => fast,
             Level::Default => Self {
                 shared_len: 5 * MIB / 2,
+                shared_tiny_len: Some(MIB / 2),
                 shared_ptx_len: 16 * MIB,
-                code_len: MIB..=8 * MIB,
+                code_len: 2 * MIB..=8 * MIB,
                 data_len: 8 * MIB,
                 depth: 1,
                 depth_without_code: 2,
@@ -93,6 +105,7 @@ impl Settings {
             },
             Level::Max => Self {
                 shared_len: 8 * MIB,
+                shared_tiny_len: None,
                 shared_ptx_len: 16 * MIB,
                 code_len: 4 * MIB..=8 * MIB,
                 data_len: 16 * MIB,

@@ -8,8 +8,9 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::ops::{Range, RangeInclusive};
 
-use super::images::{Images, Survey};
+use super::images::Images;
 use super::sample;
+use super::survey::Survey;
 use crate::codec::elf::part;
 use crate::{Result, parallel};
 
@@ -60,20 +61,24 @@ pub(super) fn cut_code(
 impl Pattern {
     /// Clusters the functions of `image` into `pieces` pieces.
     fn new(image: usize, images: &Images<'_>, pieces: usize) -> Result<Self> {
-        let (functions, split) = (&images.surveys[image].functions, images.parts(image)?);
-        let code = &split.parts[part::CODE];
-        let samples = parallel::map(functions, |function| {
-            sample::of_code(&code[function.range.clone()])
-        });
-        let lens: Vec<usize> = functions
-            .iter()
-            .map(|function| function.range.len())
-            .collect();
+        let survey = &images.surveys[image];
+        let functions = &survey.functions;
+        let slot = images
+            .memo
+            .slot("pieces", || (images.entries[image].sha256, pieces));
+        let piece_of = slot.get_or_make(|| {
+            let code = &images.parts(image)?.parts[part::CODE];
+            let samples = parallel::map(functions, |function| {
+                sample::of_code(&code[function.range.clone()])
+            });
+            let lens = Vec::from_iter(functions.iter().map(|function| function.range.len()));
+            Ok(cluster(&samples, &lens, pieces))
+        })?;
         let names = functions.iter().map(|function| function.name);
         Ok(Self {
-            len: code.len(),
+            len: survey.lens[part::CODE],
             pieces,
-            by_name: names.zip(cluster(&samples, &lens, pieces)).collect(),
+            by_name: names.zip(piece_of).collect(),
         })
     }
 

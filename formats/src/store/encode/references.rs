@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use super::Settings;
 use super::images::Images;
 use super::layout::{Family, Plan, PlannedBlock};
+use super::memo::Record;
 use super::sample::{self, missing};
+use crate::bytes::Cursor;
 use crate::{Digest, Result, parallel};
 
 /// Blocks are compared in sets of at most this many, since the time for the choice grows with the
@@ -19,13 +21,29 @@ const MIN_SAVING: u64 = 4;
 /// A reference is at most twice as long as its block, plus this.
 const LEN_ALLOWANCE: usize = 1 << 20;
 
-/// Whether and where a planned block is stored.
-#[derive(Clone, Copy)]
-enum Placement {
-    /// The block is stored, after all blocks of its group that have a lesser depth.
-    Depth(u8),
+/// What becomes of a planned block. Other blocks are named by their index in the group.
+#[derive(Clone, Copy, Default)]
+struct Choice {
     /// An earlier block has the same bytes, as is usual for the code of sm_86 and sm_89.
-    SameAs(usize),
+    same_as: Option<usize>,
+    reference: Option<usize>,
+    /// The block is stored after all blocks of its group that have a lesser depth.
+    depth: u8,
+}
+
+impl Record for Choice {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.same_as, (self.reference, self.depth)).put(out);
+    }
+
+    fn take(input: &mut Cursor<'_>) -> Result<Self> {
+        let (same_as, (reference, depth)) = Record::take(input)?;
+        Ok(Self {
+            same_as,
+            reference,
+            depth,
+        })
+    }
 }
 
 /// What blocks are compared by.
@@ -37,82 +55,33 @@ struct Sample {
 
 /// Drops repeated blocks, sets the references, and moves them before the blocks that use them.
 pub(super) fn choose(plan: &mut Plan, images: &Images<'_>, settings: &Settings) -> Result<()> {
-    if settings.depth == 0 {
-        return Ok(());
-    }
-    let mut placements = Vec::new();
-    for group in plan
-        .blocks
-        .chunk_by_mut(|a, b| a.family.group == b.family.group)
-    {
-        let first = placements.len();
-        placements.resize(first + group.len(), Placement::Depth(0));
-        if group.len() == 1 {
-            continue;
-        }
-        // Neighbouring blocks come from the same images, which are then read only once.
-        let samples = parallel::try_map(&*group, |block| Sample::take(block, images))?;
-        let mut families: BTreeMap<Family, Vec<usize>> = BTreeMap::new();
-        let has_code = group.iter().any(|block| block.isa.is_some());
-        let depth = if has_code {
-            settings.depth
-        } else {
-            settings.depth_without_code
+    let mut moved_to = vec![0; plan.blocks.len()];
+    let (planned, mut first) = (std::mem::take(&mut plan.blocks), 0);
+    for group in planned.chunk_by(|a, b| a.family.group == b.family.group) {
+        let choices = match group {
+            [_, _, ..] if settings.depth != 0 => {
+                let slot = images.memo.slot("references", || identify(group, images));
+                slot.get_or_make(|| choose_in_group(group, images, settings))?
+            }
+            _ => vec![Choice::default(); group.len()],
         };
-        let mut originals = BTreeMap::new();
-        for (index, block) in group.iter().enumerate() {
-            match *originals.entry(samples[index].digest).or_insert(index) {
-                original if original != index => {
-                    placements[first + index] = Placement::SameAs(first + original)
-                }
-                _ => families.entry(block.family).or_default().push(index),
+        // Within a depth the blocks stay in the order of their lanes, so that writing them needs few
+        // images in memory at a time.
+        let mut order = Vec::from_iter(choices.into_iter().enumerate());
+        order.sort_by_key(|(_, choice)| (choice.same_as.is_some(), choice.depth));
+        let moved_to = &mut moved_to[first..];
+        for (index, choice) in order {
+            moved_to[index] = choice
+                .same_as
+                .map_or(plan.blocks.len(), |same| moved_to[same]);
+            if choice.same_as.is_none() {
+                plan.blocks.push(PlannedBlock {
+                    reference: choice.reference.map(|reference| moved_to[reference]),
+                    ..group[index].clone()
+                });
             }
         }
-        for members in families
-            .values()
-            .flat_map(|family| family.chunks(MAX_FAMILY))
-        {
-            let is_code = group[members[0]].isa.is_some();
-            let min_saving = if is_code {
-                settings.min_code_saving
-            } else {
-                MIN_SAVING
-            };
-            let costs = Costs::estimate(
-                members.iter().map(|&member| &samples[member]).collect(),
-                min_saving,
-            );
-            let depths = costs.best_depths(depth);
-            for (index, &member) in members.iter().enumerate() {
-                group[member].reference = costs
-                    .best(index, &depths)
-                    .1
-                    .map(|chosen| first + members[chosen]);
-                placements[first + member] = Placement::Depth(depths[index]);
-            }
-        }
-    }
-    reorder(plan, &placements);
-    Ok(())
-}
-
-/// Sorts each group's blocks by depth. Within a depth the blocks stay in the order of their lanes,
-/// so that writing them needs few images in memory at a time.
-fn reorder(plan: &mut Plan, placements: &[Placement]) {
-    let mut blocks: Vec<(usize, PlannedBlock)> = plan.blocks.drain(..).enumerate().collect();
-    blocks.sort_by_key(|(index, block)| match placements[*index] {
-        Placement::Depth(depth) => (block.family.group, depth),
-        Placement::SameAs(_) => (block.family.group, u8::MAX),
-    });
-    let mut moved_to = vec![0; blocks.len()];
-    for (old, mut block) in blocks {
-        if let Placement::SameAs(original) = placements[old] {
-            moved_to[old] = moved_to[original];
-            continue;
-        }
-        moved_to[old] = plan.blocks.len();
-        block.reference = block.reference.map(|reference| moved_to[reference]);
-        plan.blocks.push(block);
+        first += group.len();
     }
     for extent in plan
         .recipes
@@ -121,6 +90,51 @@ fn reorder(plan: &mut Plan, placements: &[Placement]) {
     {
         extent.block = moved_to[extent.block];
     }
+    Ok(())
+}
+
+/// All that the choices for a group depend on.
+fn identify(group: &[PlannedBlock], images: &Images<'_>) -> impl Record + use<> {
+    let identify = |block: &PlannedBlock| (images.identify(&block.segments), block.family.piece);
+    Vec::from_iter(group.iter().map(identify))
+}
+
+fn choose_in_group(
+    group: &[PlannedBlock],
+    images: &Images<'_>,
+    settings: &Settings,
+) -> Result<Vec<Choice>> {
+    // Neighbouring blocks come from the same images, which are then read only once.
+    let samples = parallel::try_map(group, |block| Sample::take(block, images))?;
+    let mut choices = vec![Choice::default(); group.len()];
+    let (mut families, mut originals) = (BTreeMap::<Family, Vec<usize>>::new(), BTreeMap::new());
+    for (index, block) in group.iter().enumerate() {
+        match *originals.entry(samples[index].digest).or_insert(index) {
+            original if original != index => choices[index].same_as = Some(original),
+            _ => families.entry(block.family).or_default().push(index),
+        }
+    }
+    let max_depth = match group.iter().any(|block| block.isa.is_some()) {
+        true => settings.depth,
+        false => settings.depth_without_code,
+    };
+    for members in families
+        .values()
+        .flat_map(|family| family.chunks(MAX_FAMILY))
+    {
+        let min_saving = match group[members[0]].isa {
+            Some(_) => settings.min_code_saving,
+            None => MIN_SAVING,
+        };
+        let samples = members.iter().map(|&member| &samples[member]);
+        let costs = Costs::estimate(samples.collect(), min_saving);
+        let depths = costs.best_depths(max_depth);
+        for (index, &member) in members.iter().enumerate() {
+            choices[member].reference = costs.best(index, &depths).1.map(|chosen| members[chosen]);
+            choices[member].depth = depths[index];
+        }
+    }
+    Ok(choices)
 }
 
 impl Sample {

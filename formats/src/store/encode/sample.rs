@@ -37,7 +37,8 @@ pub(super) fn of_code(words: &[u8]) -> Vec<u32> {
     let mut sample = Vec::new();
     for (len, mask) in STRETCHES {
         let words = words.as_chunks().0.iter().copied().map(Word::from_bytes);
-        pick(stretch_keys(words, len, mask), &mut sample);
+        let hashes: Vec<u64> = words.map(|word| hash(word, mask)).collect();
+        pick(stretch_keys(&hashes, len), &mut sample);
     }
     sorted(sample)
 }

@@ -7,6 +7,7 @@ use std::time::Instant;
 use kernpack_formats::fatbin::{self, stub};
 use kernpack_formats::pack::Reader;
 use kernpack_formats::select::{self, Platform, Rules};
+use kernpack_formats::store::Buffer;
 use kernpack_formats::{ImageInfo, ImageKind};
 
 use super::{driver, packs, say};
@@ -14,10 +15,10 @@ use super::{driver, packs, say};
 /// The real fatbins that replace a module's stubs.
 pub(super) struct Fatbins {
     /// The fatbin of the module itself.
-    pub(super) own: Vec<u8>,
+    pub(super) own: Buffer,
     /// The fatbin of each `-rdc` input, or `None` where the program's own stays. The list is empty
     /// if every GPU has an image that is linked already.
-    pub(super) link_inputs: Vec<Option<Vec<u8>>>,
+    pub(super) link_inputs: Vec<Option<Buffer>>,
 }
 
 /// Decodes from one pack. Images are known by their positions in its catalog.
@@ -70,7 +71,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// The fatbin of all the images of an `-rdc` input that the driver could link for these platforms.
-    fn link_input(&self, module: u64, platforms: &[&Platform]) -> Result<Vec<u8>, String> {
+    fn link_input(&self, module: u64, platforms: &[&Platform]) -> Result<Buffer, String> {
         let (name, images) = self.module(module)?;
         let linkable = |platform: &&Platform| self.candidates(&images, platform, LINKING);
         self.assemble(name, &Vec::from_iter(platforms.iter().flat_map(linkable)))
@@ -143,18 +144,22 @@ impl<'a> Decoder<'a> {
     }
 
     /// Decodes images into one fatbin. Several GPUs may have asked for the same image.
-    fn assemble(&self, module: &str, images: &[usize]) -> Result<Vec<u8>, String> {
-        let mut fatbin = fatbin::Builder::default();
-        for (index, &image) in images.iter().enumerate() {
-            if images[..index].contains(&image) {
-                continue;
-            }
+    fn assemble(&self, module: &str, images: &[usize]) -> Result<Buffer, String> {
+        let is_first = |&(index, image): &(usize, &usize)| !images[..index].contains(image);
+        let images = Vec::from_iter(
+            images
+                .iter()
+                .enumerate()
+                .filter(is_first)
+                .map(|(_, &image)| image),
+        );
+        let infos = Vec::from_iter(images.iter().map(|&image| self.info(image)));
+        let (mut fatbin, places) =
+            fatbin::with_room_for(&infos).map_err(|error| format!("module `{module}`: {error}"))?;
+        for (image, place) in images.into_iter().zip(places) {
             let (info, start) = (self.info(image), Instant::now());
-            let added = self
-                .pack
-                .image(image)
-                .and_then(|bytes| fatbin.add(info, &bytes));
-            added.map_err(|error| format!("the {info} of module `{module}`: {error}"))?;
+            let decoded = self.pack.image_into(image, &mut fatbin[place]);
+            decoded.map_err(|error| format!("the {info} of module `{module}`: {error}"))?;
             if self.is_verbose {
                 let millis = start.elapsed().as_millis();
                 say(format_args!(
@@ -162,7 +167,7 @@ impl<'a> Decoder<'a> {
                 ));
             }
         }
-        Ok(fatbin.finish())
+        Ok(fatbin)
     }
 }
 

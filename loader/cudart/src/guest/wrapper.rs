@@ -116,7 +116,7 @@ unsafe fn decode(
     packs::make_room_after(&pack);
 
     for (input, decoded) in link_inputs.iter_mut().zip(&fatbins.link_inputs) {
-        *input = decoded.as_ref().map_or(*input, Vec::as_ptr);
+        *input = decoded.as_deref().map_or(*input, <[u8]>::as_ptr);
     }
     link_inputs.push(ptr::null());
     if let Some(list) = list {

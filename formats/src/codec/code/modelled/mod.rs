@@ -10,7 +10,7 @@ mod steps;
 
 use self::recent::Recent;
 use super::step::{Model, Step};
-use super::track::Tracks;
+use super::track::{Renamings, Tracks};
 use super::word::{History, OPCODES, Registers, WORD_LEN, Word};
 use crate::codec::mix::{Mixer, RangeCoder, RangeDecoder, contexts};
 use crate::codec::{Buffer, Decoded, Learnt};
@@ -57,6 +57,7 @@ struct WordCoder<'a, C> {
     /// For each word of the reference, then of the block.
     records: Vec<WordRecord>,
     tracks: Tracks,
+    renamings: Renamings,
     recent: Recent,
     /// The registers of each opcode that has occurred.
     registers: Vec<Option<Registers>>,
@@ -99,12 +100,17 @@ pub(crate) struct Parse {
 
 #[cfg(feature = "encode")]
 impl Parse {
-    pub(crate) fn search(code: &[u8], reference: &[u8], isa: crate::codec::code::Isa) -> Self {
-        use super::search::{self, Effort, OpcodeSurvey};
+    pub(crate) fn search(
+        code: &[u8],
+        reference: &[u8],
+        isa: super::Isa,
+        effort: super::search::Effort,
+    ) -> Self {
+        use super::search::{self, OpcodeSurvey};
         let (words, start) = search::words(reference, code);
         let registers = OpcodeSurvey::new(&words[start..], isa).registers;
         Self {
-            steps: search::steps(&words, start, &registers, Effort::MAX),
+            steps: search::steps(&words, start, &registers, effort),
             registers,
         }
     }
@@ -137,6 +143,7 @@ impl<'a, C: RangeCoder> WordCoder<'a, C> {
             own: Vec::new(),
             records,
             tracks: Tracks::new(reference.len() as u32),
+            renamings: Renamings::NEW,
             recent: Recent::new(),
             registers: vec![None; OPCODES],
         }
@@ -148,8 +155,8 @@ impl<'a, C: RangeCoder> WordCoder<'a, C> {
             records: self.records.split_off(self.reference.len()),
         };
         let decoded = Decoded {
-            bytes: Buffer::Heap(self.own.into_flattened()),
             learnt: Some(learnt),
+            ..Buffer::Heap(self.own.into_flattened()).into()
         };
         (self.mixer.coder, decoded)
     }
@@ -169,25 +176,34 @@ impl<'a, C: RangeCoder> WordCoder<'a, C> {
         (word.unwrap_or_default(), record.unwrap_or(0))
     }
 
+    /// The prediction that `model` gives on the current track.
+    #[inline(always)]
+    fn predict(&self, model: Word, registers: Registers) -> Word {
+        let renaming = self.renamings.current(&self.tracks);
+        renaming
+            .apply(&model.to_bytes(), registers.mask().into())
+            .into()
+    }
+
     /// Codes one word, and appends it.
     #[inline]
     fn code(&mut self, truth: Truth) -> Option<()> {
-        let cursor = self.tracks.current.cursor;
+        let cursor = self.tracks.cursor;
         let (next, record) = self.at(cursor.position);
         if let Some(registers) =
             self.registers[next.opcode()].filter(|_| cursor.position < self.here())
         {
-            let predicted = self.tracks.current.renaming.apply(next, registers);
+            let predicted = self.predict(next, registers);
             let is_plain = truth.step == Step::NEXT && truth.word == predicted;
             if self.is_plain(next, record, predicted, is_plain) {
-                self.tracks.current.cursor = cursor.next();
+                self.tracks.cursor = cursor.next();
                 self.push(predicted, registers, 0);
                 return Some(());
             }
         }
 
         let step = self.step(truth.step)?;
-        let position = self.tracks.take(step, self.here());
+        let position = self.tracks.take(step, self.here(), &mut self.renamings);
         let literal = matches!(step.model, Model::Literal { .. });
         let (model, record) = if literal {
             let opcode = self.opcode(truth.word.opcode(), next);
@@ -197,7 +213,7 @@ impl<'a, C: RangeCoder> WordCoder<'a, C> {
         };
         let registers = self.registers_of(model.opcode(), truth.registers);
         let renamed = if literal { Registers(0) } else { registers };
-        let predicted = self.tracks.current.renaming.apply(model, renamed);
+        let predicted = self.predict(model, renamed);
 
         let kind = steps::kind(step);
         let prediction = fields::Prediction {
@@ -209,8 +225,9 @@ impl<'a, C: RangeCoder> WordCoder<'a, C> {
         };
         let (mixer, recent) = (&mut self.mixer, &mut self.recent);
         let (word, wrong) = fields::code(mixer, recent, &prediction, truth.word);
-        let renaming = &mut self.tracks.current.renaming;
-        renaming.learn(model, word, Registers(wrong & renamed.0));
+        let renaming = self.renamings.current_mut(&self.tracks);
+        let wrong_registers = Registers(wrong & renamed.0).mask();
+        renaming.learn(model.into(), word.into(), wrong_registers.into());
         self.push(word, registers, WordRecord::from_le_bytes([wrong, kind]));
         Some(())
     }

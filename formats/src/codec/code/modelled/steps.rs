@@ -20,7 +20,7 @@ pub(super) fn kind(step: Step) -> u8 {
 impl<C: RangeCoder> WordCoder<'_, C> {
     /// Codes a step. Fails if a decoder is led to a step that is not possible.
     pub(super) fn step(&mut self, truth: Step) -> Option<Step> {
-        let mut cursor = self.tracks.current.cursor;
+        let mut cursor = self.tracks.cursor;
         if self.ask(question::NEXT, cursor, 0, truth == Step::NEXT) {
             return Some(Step::NEXT);
         }
@@ -61,7 +61,7 @@ impl<C: RangeCoder> WordCoder<'_, C> {
         let (before, after) = (cursor.unused_before(), cursor.unused_after());
         let (neighbour, _) = self.at(cursor.position.wrapping_add((offset == 0).into()));
         let registers = self.registers[opcode].unwrap_or_default();
-        let renamed = self.tracks.current.renaming.apply(word, registers);
+        let renamed = self.predict(word, registers);
         let contexts = contexts![question;
             [offset, recent.kinds & 0xfff],
             [offset, before & 15, after & 7],
@@ -96,7 +96,7 @@ impl<C: RangeCoder> WordCoder<'_, C> {
     fn jump(&mut self, truth: Model) -> Option<Model> {
         let origin = self.tracks.origin(self.here());
         let (symbol, distance) = truth.to_symbol(origin);
-        let cursor = self.tracks.current.cursor;
+        let cursor = self.tracks.cursor;
         let was_in_reference = cursor.position < origin.reference_len;
         let contexts =
             contexts![question::INTO_REFERENCE; [was_in_reference, origin.reference_len == 0]];

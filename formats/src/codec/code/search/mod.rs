@@ -2,40 +2,58 @@
 
 mod beam;
 mod finder;
+mod offers;
 mod prices;
 
 pub(super) use beam::steps;
 
+use self::prices::{Price, Tariff};
 use super::step::{Model, Step};
-use super::track::Tracks;
-use super::word::{OPCODES, OPERANDS, Registers, WORD_LEN, Word, WrongFields};
+use super::track::{Renamings, Tracks};
+use super::word::{OPCODES, Registers, WORD_LEN, Word, WrongFields};
 use crate::codec::code::Isa;
+use crate::codec::vector::Vector;
 
-/// How hard to search.
-#[derive(Clone, Copy)]
-pub(super) struct Effort {
-    /// How many candidates the beam holds.
+/// How hard to search, and for which codec.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Effort {
+    /// How many candidates the beam holds, at most 64.
     width: usize,
+    /// A candidate that ranks this much worse than the best is dropped.
+    margin: Price,
     /// How many places with the same hash are tried for a jump.
     depth: usize,
+    /// No jump is tried while the best candidate's corrections cost no more than this.
+    good_enough: Price,
+    tariff: Tariff,
 }
 
 impl Effort {
-    pub(super) const DEFAULT: Self = Self {
-        width: 16,
-        depth: 8,
+    pub(crate) const FAST: Self = Self {
+        width: 1,
+        depth: 1,
+        ..Self::DEFAULT
     };
-    pub(super) const MAX: Self = Self {
+    pub(crate) const DEFAULT: Self = Self {
+        width: 10,
+        margin: 130,
+        depth: 5,
+        good_enough: 50,
+        tariff: Tariff::STREAMS,
+    };
+    pub(crate) const MAX: Self = Self {
         width: 32,
+        margin: 200,
         depth: 16,
+        good_enough: 0,
+        tariff: Tariff::MODELLED,
     };
 }
 
 /// The words of the reference followed by those of the block, and the position of the block's first.
-pub(super) fn words(reference: &[u8], code: &[u8]) -> (Vec<Word>, usize) {
-    let chunks = reference.as_chunks().0.iter().chain(code.as_chunks().0);
-    let words = chunks.copied().map(Word::from_bytes).collect();
-    (words, reference.len() / WORD_LEN)
+pub(super) fn words(reference: &[u8], code: &[u8]) -> (Vec<[u8; WORD_LEN]>, usize) {
+    let (reference, code) = (reference.as_chunks().0, code.as_chunks().0);
+    ([reference, code].concat(), reference.len())
 }
 
 /// What is known about each opcode of a block.
@@ -47,61 +65,69 @@ pub(super) struct OpcodeSurvey {
 impl OpcodeSurvey {
     /// Counts the opcodes, and finds their registers. An operand counts as a register if `isa`
     /// allows that and its value varies: an unused operand is constant, and renaming would spoil it.
-    pub(super) fn new(words: &[Word], isa: Isa) -> Self {
+    pub(super) fn new(words: &[[u8; WORD_LEN]], isa: Isa) -> Self {
         let mut counts = vec![0; OPCODES];
-        let mut registers = vec![Registers::default(); OPCODES];
-        let mut first = vec![None; OPCODES];
-        for &word in words {
-            let opcode = word.opcode();
-            let first: Word = *first[opcode].get_or_insert(word);
+        // For each opcode, the bits that are set in any of its words, and in all of them.
+        let mut bits = vec![(Vector::ZERO, Vector::ONES); OPCODES];
+        for word in words {
+            let opcode = Word::opcode_of(word);
             counts[opcode] += 1;
-            for (index, field) in OPERANDS.into_iter().enumerate() {
-                registers[opcode].0 |= u8::from(first.get(field) != word.get(field)) << index;
-            }
+            let (any, all) = &mut bits[opcode];
+            (*any, *all) = (any.or(Vector::new(*word)), all.and(Vector::new(*word)));
         }
-        for (opcode, registers) in registers.iter_mut().enumerate() {
-            registers.0 &= isa.possible_registers(opcode).0;
+        let registers = bits.iter().enumerate().map(|(opcode, &(any, all))| {
+            let varying = !any.without(all).equals(Vector::ZERO).top_bits();
+            let fields = WrongFields::of_bytes(varying, Registers(Registers::ALL));
+            Registers(fields.common & isa.possible_registers(opcode).0)
+        });
+        Self {
+            counts,
+            registers: registers.collect(),
         }
-        Self { counts, registers }
     }
 }
 
-/// Does to `tracks` what the decoder will for the word at `here`, and returns the prediction.
+/// Does to the tracks what the decoder will for the word at `here`, and returns the prediction.
 /// A literal has none.
-#[inline]
+#[inline(always)]
 pub(super) fn replay(
     tracks: &mut Tracks,
+    renamings: &mut Renamings,
     step: Step,
-    words: &[Word],
+    words: &[[u8; WORD_LEN]],
     here: u32,
     registers: Registers,
 ) -> Option<Word> {
-    let position = tracks.take(step, here);
+    let position = tracks.take(step, here, renamings);
     if matches!(step.model, Model::Literal { .. }) {
         return None;
     }
-    let (model, word) = (words[position as usize], words[here as usize]);
-    let renaming = &mut tracks.current.renaming;
+    let (model, word) = (&words[position as usize], Vector::new(words[here as usize]));
+    let (renaming, registers) = (renamings.current_mut(tracks), registers.mask().into());
     let predicted = renaming.apply(model, registers);
-    if predicted != word {
-        let wrong = WrongFields::between(predicted, word, registers);
-        renaming.learn(model, word, Registers(wrong.common & registers.0));
+    let wrong = registers.without(predicted.equals(word));
+    if wrong.top_bits() != 0 {
+        renaming.learn(Vector::new(*model), word, wrong);
     }
-    Some(predicted)
+    Some(predicted.into())
 }
 
-/// A key for each stretch of `len` words in a row, made from the bits that `mask` keeps.
-pub(crate) fn stretch_keys(
-    words: impl Iterator<Item = Word>,
-    len: usize,
-    mask: u128,
-) -> impl Iterator<Item = u64> {
-    let hashes: Vec<u64> = words.map(|word| hash(word, mask)).collect();
-    let combine = |key: u64, hash: &u64| key.rotate_left(7) ^ hash;
-    (len..=hashes.len()).map(move |end| hashes[end - len..end].iter().fold(0, combine))
+/// A key for each stretch of `len` words in a row, given the [`hash`] of each word.
+#[inline(always)]
+pub(crate) fn stretch_keys(hashes: &[u64], len: usize) -> impl Iterator<Item = u64> {
+    const ROTATION: u32 = 7;
+    let combine = |key: u64, hash: &u64| key.rotate_left(ROTATION) ^ hash;
+    let (head, rest) = hashes.split_at((len - 1).min(hashes.len()));
+    let mut key = head.iter().fold(0, combine);
+    hashes.iter().zip(rest).map(move |(first, last)| {
+        let whole = combine(key, last);
+        key = whole ^ first.rotate_left(ROTATION * (len as u32 - 1));
+        whole
+    })
 }
 
 /// Mixes the bits of `word` that `mask` keeps.
+#[inline(always)]
 pub(crate) fn hash(word: Word, mask: u128) -> u64 {
     let [low, high] = Word::from_bits(word.bits() & mask).0;
     let mixed = (low ^ high.wrapping_mul(0xd6e8_feb8_6659_fd93)).wrapping_mul(MULTIPLIER);

@@ -1,5 +1,6 @@
 //! Writing the chosen steps, and the corrections that they leave, as streams.
 
+use super::entropy::{self, Histogram};
 use super::{
     BASE_SHIFT, ImmediateBase, JUMP_SIZE_BITS, LONG_RUN, OTHERS, OTHERS_REGISTERS, by_class,
     shared, token,
@@ -9,9 +10,9 @@ use crate::bytes::put_varint;
 use crate::codec::code::Isa;
 use crate::codec::code::search::{self, Effort, OpcodeSurvey};
 use crate::codec::code::step::{Model, Step, symbol};
-use crate::codec::code::track::Tracks;
+use crate::codec::code::track::{Renamings, Tracks};
 use crate::codec::code::word::{
-    OPCODES, OPERANDS, RARE_FIELDS, Registers, Word, WrongFields, byte,
+    OPCODES, OPERANDS, RARE_FIELDS, Registers, WORD_LEN, Word, WrongFields, byte,
 };
 use crate::codec::{difference, zstd};
 
@@ -36,12 +37,14 @@ struct StreamWriter {
 }
 
 /// Encodes `code`, whole words, as a block whose reference block holds `reference`.
-pub(crate) fn encode(code: &[u8], reference: &[u8], isa: Isa) -> Result<Vec<u8>> {
+pub(crate) fn encode(code: &[u8], reference: &[u8], isa: Isa, effort: Effort) -> Result<Vec<u8>> {
     let (words, start) = search::words(reference, code);
     let mut writer = StreamWriter::new(OpcodeSurvey::new(&words[start..], isa));
-    let steps = search::steps(&words, start, &writer.registers, Effort::DEFAULT);
+    let steps = search::steps(&words, start, &writer.registers, effort);
     writer.write(&words, start, &steps);
-    writer.finish()
+    writer.finish(zstd::Method::LongMatches {
+        weighed: effort != Effort::FAST,
+    })
 }
 
 impl StreamWriter {
@@ -77,16 +80,18 @@ impl StreamWriter {
         }
     }
 
-    fn write(&mut self, words: &[Word], start: usize, steps: &[Step]) {
-        let mut tracks = Tracks::new(start as u32);
+    fn write(&mut self, words: &[[u8; WORD_LEN]], start: usize, steps: &[Step]) {
+        let (mut tracks, mut renamings) = (Tracks::new(start as u32), Renamings::NEW);
         let mut last: Vec<Word> = (0..OPCODES).map(Word::of_opcode).collect();
         let mut run = 0;
         for ((here, &word), &step) in (start as u32..).zip(&words[start..]).zip(steps) {
+            let word = Word::from_bytes(word);
             let previous = std::mem::replace(&mut last[word.opcode()], word);
             let registers = self.registers[word.opcode()];
             let (symbol, distance) = step.model.to_symbol(tracks.origin(here));
             let predicted =
-                search::replay(&mut tracks, step, words, here, registers).unwrap_or(previous);
+                search::replay(&mut tracks, &mut renamings, step, words, here, registers)
+                    .unwrap_or(previous);
             let exact = predicted == word;
             if exact && symbol == symbol::NEXT && !step.switch {
                 run += 1;
@@ -174,7 +179,7 @@ impl StreamWriter {
     }
 
     /// Puts the directory before the streams, and compresses them all.
-    fn finish(mut self) -> Result<Vec<u8>> {
+    fn finish(mut self, method: zstd::Method) -> Result<Vec<u8>> {
         let mut directory = vec![(self.classes.len() - 1) as u8];
         for class in &self.classes[1..] {
             directory.extend(class.opcode.to_le_bytes());
@@ -182,7 +187,7 @@ impl StreamWriter {
         for (index, class) in self.classes.iter_mut().enumerate() {
             let mut base = ImmediateBase::Zero as usize;
             if index != usize::from(OTHERS) {
-                base = cheapest(&class.immediates)?;
+                base = cheapest(&class.immediates);
                 directory
                     .push(self.registers[usize::from(class.opcode)].0 | (base as u8) << BASE_SHIFT);
             }
@@ -192,28 +197,33 @@ impl StreamWriter {
         for stream in &self.shared {
             put_varint(&mut directory, stream.len() as u64);
         }
-        let mut fields = vec![Vec::new(); by_class::COUNT];
-        for (index, field) in fields.iter_mut().enumerate() {
-            for class in &self.classes {
-                put_varint(&mut directory, class.streams[index].len() as u64);
-                field.extend(&class.streams[index]);
-            }
+        let kind = |kind: usize| {
+            self.classes
+                .iter()
+                .map(move |class| &class.streams[kind][..])
+        };
+        for stream in (0..by_class::COUNT).flat_map(kind) {
+            put_varint(&mut directory, stream.len() as u64);
         }
-        let streams = [&directory].into_iter().chain(&self.shared).chain(&fields);
-        let runs: Vec<&[u8]> = streams.map(Vec::as_slice).collect();
+
+        let whole = [&directory]
+            .into_iter()
+            .chain(&self.shared)
+            .map(Vec::as_slice);
+        let mut lens: Vec<usize> = whole.clone().map(<[u8]>::len).collect();
+        lens.extend((0..by_class::COUNT).flat_map(|index| entropy::run_lens(kind(index))));
+        let bytes = Vec::from_iter(whole.chain((0..by_class::COUNT).flat_map(kind))).concat();
+        let mut rest = &bytes[..];
+        let runs = Vec::from_iter(lens.into_iter().flat_map(|len| rest.split_off(..len)));
         let mut out = Vec::new();
-        put_varint(&mut out, runs.iter().map(|run| run.len() as u64).sum());
-        out.extend(zstd::encode(&runs, &[], zstd::STRONG)?);
+        put_varint(&mut out, bytes.len() as u64);
+        out.extend(zstd::encode(&runs, &[], method)?);
         Ok(out)
     }
 }
 
 /// Which of `streams` compresses best.
-fn cheapest(streams: &[Vec<u8>]) -> Result<usize> {
-    const TRIAL_LEVEL: i32 = 9;
-    let mut best = (usize::MAX, 0);
-    for (index, stream) in streams.iter().enumerate() {
-        best = best.min((zstd::encode(&[stream], &[], TRIAL_LEVEL)?.len(), index));
-    }
-    Ok(best.1)
+fn cheapest(streams: &[Vec<u8>]) -> usize {
+    let cost = |&index: &usize| Histogram::of(&streams[index]).cost();
+    (0..streams.len()).min_by_key(cost).unwrap_or(0)
 }

@@ -1,8 +1,11 @@
 //! Steps and corrections as byte streams in one zstd frame: the quick way to store them.
 
 mod decode;
+mod directory;
 #[cfg(feature = "encode")]
 mod encode;
+#[cfg(feature = "encode")]
+mod entropy;
 
 pub(crate) use decode::Unpacked;
 #[cfg(feature = "encode")]
@@ -63,9 +66,8 @@ const MAX_BYTES_PER_WORD: usize = 32;
 const MAX_DIRECTORY_LEN: usize = 16 << 10;
 
 /// What a class's corrected immediates are stored as a difference from.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum ImmediateBase {
-    #[default]
     Zero,
     Predicted,
     /// The immediate of the block's last word with the same opcode.

@@ -127,7 +127,7 @@ impl Cut<'_> {
                 section.offset == region.offsets.start && section.len == HEADER_LEN as u64
             };
             if self.sections.iter().any(is_left_empty) {
-                new.put_bytes(region.offsets.start, &fatbin::Builder::default().finish());
+                new.put_bytes(region.offsets.start, &fatbin::assemble(&[[0; 0]]));
             }
         }
         for (&position, &(section, address)) in &self.fatbins {
