@@ -173,7 +173,11 @@ fn sycl_images_are_those_of_the_librarys_own_table() {
 #[ignore = "downloads LLVM"]
 fn the_table_of_processors_is_llvms() {
     /// Dropped before LLVM 22, or added after it.
-    const NOT_IN_22: [&str; 3] = ["gfx940", "gfx941", "gfx12-5-generic"];
+    #[rustfmt::skip]
+    const NOT_IN_22: [&str; 10] = [
+        "gfx940", "gfx941", "gfx1154", "gfx1170", "gfx1171", "gfx1172", "gfx1310",
+        "gfx11-7-generic", "gfx12-5-generic", "gfx13-generic",
+    ];
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("empty.ll"), "").unwrap();
     for known in amd::PROCESSORS

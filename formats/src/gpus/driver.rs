@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::jetpack;
+use crate::target::ComputeCapability;
 use crate::version::number;
 use crate::{Error, Result, Version};
 
@@ -39,6 +41,12 @@ const RELEASES: &[Release] = &[
 /// Branch numbers are at least this far apart. So driver 616 belongs to the branch 615.
 const BRANCH_STEP: u16 = 5;
 
+/// The branch of JetPack 6's driver, whose number stayed the same from CUDA 12.2 to 12.6.
+const JETSON_BRANCH: u16 = 540;
+
+/// From this major version of CUDA on, a driver takes the cubins of every minor version.
+pub(crate) const FIRST_WITH_MINOR_COMPATIBILITY: u16 = 11;
+
 /// An NVIDIA driver, known by the CUDA version that it implements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DriverVersion(Version);
@@ -50,17 +58,22 @@ impl DriverVersion {
     /// The first driver that reads zstd entries in a fatbin.
     pub const FIRST_WITH_ZSTD: Self = Self(Version::new(12, 4));
 
-    /// The first driver that is assumed to read concatenated entries. CUDA 13.5 is the first toolkit
-    /// seen to write them, and driver 580 is known to skip them.
-    pub const FIRST_WITH_CONCAT: Self = Self(Version::new(13, 5));
+    /// The first driver that is assumed to read concatenated entries. CUDA 13.4 is the first toolkit
+    /// that writes them, and driver 580 is known to skip them.
+    pub const FIRST_WITH_CONCAT: Self = Self(Version::new(13, 4));
 
     pub const fn of_cuda(cuda: Version) -> Self {
         Self(cuda)
     }
 
-    /// Reads `12.4`, `550`, `r550` or `550.54.14`. `55` is refused as a likely typo.
+    /// Reads `12.4`, `550`, `r550`, `550.54.14` or `JetPack 6.2`. `55` is refused as a likely typo.
     pub fn parse(text: &str) -> Result<Self> {
         let word = text.trim().to_ascii_lowercase();
+        if let Some(version) = word.strip_prefix("jetpack").or(word.strip_prefix("jp")) {
+            return Self::of_jetpack(version.trim_start_matches([' ', '-'])).ok_or_else(|| {
+                Error::usage(format!("unknown JetPack {text:?}: give one such as JetPack 6.2, or its CUDA version, such as 12.6"))
+            });
+        }
         let digits = word
             .strip_prefix("cuda")
             .or_else(|| word.strip_prefix('r'))
@@ -68,6 +81,12 @@ impl DriverVersion {
             .trim_start();
         let parts: Option<Vec<u16>> = digits.split('.').map(number).collect();
         let driver = match parts.as_deref() {
+            Some(&[JETSON_BRANCH, ..]) => {
+                return Err(Error::usage(format!(
+                    "driver {text} is Jetson's, which comes with several versions of CUDA: give the JetPack, \
+                     such as `JetPack 6.2`, or the CUDA version that nvidia-smi shows, such as 12.6"
+                )));
+            }
             Some(&[branch @ 100..1000, ..]) => Self::of_branch(branch),
             Some(&[major @ 3..30]) => Some(Self(Version::new(major, 0))),
             Some(&[major @ 3..30, minor, ..]) => Some(Self(Version::new(major, minor))),
@@ -76,6 +95,29 @@ impl DriverVersion {
         driver.ok_or_else(|| {
             Error::usage(format!("unknown driver version {text:?}: give a CUDA version such as 12.4, or a driver such as 550 or 550.54.14"))
         })
+    }
+
+    /// Reads several drivers, split by commas, semicolons or blanks. They come back oldest first.
+    pub fn parse_list(list: &str) -> Result<Vec<Self>> {
+        let mut words = (list.split([',', ';', ' '])).filter(|word| !word.is_empty());
+        let mut drivers = std::collections::BTreeSet::new();
+        while let Some(word) = words.next() {
+            let is_prefix = ["cuda", "jetpack", "jp"].contains(&&*word.to_ascii_lowercase());
+            drivers.insert(match is_prefix.then(|| words.next()).flatten() {
+                Some(version) => Self::parse(&format!("{word} {version}"))?,
+                None => Self::parse(word)?,
+            });
+        }
+        match drivers.is_empty() {
+            true => Err(Error::usage("the list of drivers is empty")),
+            false => Ok(Vec::from_iter(drivers)),
+        }
+    }
+
+    fn of_jetpack(version: &str) -> Option<Self> {
+        let mut parts = version.split('.').map(number);
+        let (major, minor) = (parts.next()??, parts.next()??);
+        jetpack::cuda_of(Version::new(major, minor)).map(Self)
     }
 
     fn of_branch(branch: u16) -> Option<Self> {
@@ -137,9 +179,13 @@ impl DriverVersion {
         Self(version)
     }
 
-    /// The first driver that takes this toolkit's cubins: that of its major version.
+    /// The first driver that takes this toolkit's cubins: that of its major version, or before CUDA 11
+    /// its own.
     pub fn first_with_toolkit(toolkit: Version) -> Self {
-        Self(Version::new(toolkit.major(), 0))
+        match toolkit.major() {
+            major @ FIRST_WITH_MINOR_COMPATIBILITY.. => Self(Version::new(major, 0)),
+            _ => Self(toolkit),
+        }
     }
 
     /// The driver as a noun phrase: `driver 570 (CUDA 12.8)`.
@@ -148,6 +194,18 @@ impl DriverVersion {
             (Some(_), _) => format!("driver {self}"),
             (None, Some(cuda)) => format!("the driver of CUDA {cuda}"),
             (None, None) => "the newest driver".to_owned(),
+        }
+    }
+
+    /// What the owner of a GPU has to install to get this driver. For a Jetson, whose drivers are not
+    /// those of other GPUs, that is `CUDA 12.4 (JetPack 6.1)`. Otherwise it is the [`phrase`](Self::phrase).
+    pub fn phrase_for(self, gpu: ComputeCapability) -> String {
+        match self.cuda().filter(|_| jetpack::is_jetson(gpu)) {
+            Some(cuda) => match jetpack::first_with(gpu, cuda) {
+                Some(jetpack) => format!("CUDA {cuda} (JetPack {jetpack})"),
+                None => format!("CUDA {cuda}"),
+            },
+            None => self.phrase(),
         }
     }
 }
@@ -188,6 +246,39 @@ mod tests {
         for text in ["", "55", "r", "12.x", "1", "100", "12040", "-550"] {
             assert!(DriverVersion::parse(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_jetson_has_a_jetpack_in_place_of_a_driver() {
+        assert_eq!(["JetPack 6.2.1", "jp6.1"].map(parse), [parse("12.6"); 2]);
+        assert_eq!(parse("jetpack 5.1"), parse("11.4"));
+        for text in ["540.4.0", "540", "JetPack 6", "JetPack 9.9"] {
+            let message = DriverVersion::parse(text).unwrap_err().to_string();
+            assert!(message.contains("JetPack 6.2"), "{message}");
+        }
+        let phrases = [(8, 7), (7, 2), (8, 6)]
+            .map(|(major, minor)| parse("12.4").phrase_for(ComputeCapability::new(major, minor)));
+        assert_eq!(
+            phrases,
+            [
+                "CUDA 12.4 (JetPack 6.1)",
+                "CUDA 12.4",
+                "driver 550 (CUDA 12.4)"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_list_has_each_driver_once() {
+        let drivers = DriverVersion::parse_list("580, CUDA 12.4 550;JetPack 6.2").unwrap();
+        assert_eq!(drivers, ["550", "560", "580"].map(parse));
+        assert!(DriverVersion::parse_list(" ,").is_err());
+    }
+
+    #[test]
+    fn minor_versions_are_compatible_only_from_cuda_11() {
+        let first = |major, minor| DriverVersion::first_with_toolkit(Version::new(major, minor));
+        assert_eq!([first(10, 2), first(11, 8)], ["440", "450"].map(parse));
     }
 
     #[test]

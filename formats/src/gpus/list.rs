@@ -1,21 +1,12 @@
 //! Lists of GPUs and architectures, as people, PyTorch and CMake write them.
 
+use super::products::{self, BRANDS, Product};
 use super::{Gpu, amd, nvidia};
-use crate::target::{ComputeCapability, Gfx, Sm, Suffix};
+use crate::target::{Gfx, Sm, Suffix};
 use crate::version::{self, number};
 use crate::{Error, Result};
 
-/// Words before a product's name that say nothing about the chip.
-const BRANDS: [&str; 10] = [
-    "nvidia", "geforce", "tesla", "quadro", "jetson", "agx", "amd", "radeon", "instinct", "pro",
-];
-/// Words after a product's name that say nothing about the chip.
-#[rustfmt::skip]
-const EDITIONS: [&str; 20] = [
-    "ti", "super", "xtx", "xt", "gre", "laptop", "gpu", "generation", "pcie", "nvl", "hbm3", "hbm3e",
-    "sxm2", "sxm3", "sxm4", "sxm5", "sxm", "server", "workstation", "edition",
-];
-const MAX_NAME_WORDS: usize = 7;
+const MAX_NAME_WORDS: usize = 10;
 /// From here on, a capability that the table lacks is taken for a new GPU rather than a typo.
 const NEW_GPUS: std::ops::Range<u16> = 100..300;
 
@@ -47,26 +38,71 @@ pub enum Code {
     Both,
 }
 
-/// Reads a list split by commas, semicolons or blanks. An unknown word is an error.
+/// One name in a list, with what it asks for.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// The name as it was written.
+    pub text: String,
+    /// One item, or several for the name of an architecture.
+    pub items: Vec<Item>,
+    /// It names a product whose GPU comes only with an Arm processor, such as a Jetson or a GH200.
+    pub is_arm_system: bool,
+    kind: EntryKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum EntryKind {
+    Product,
+    Architecture,
+    Other,
+}
+
+/// Reads a list split by commas, semicolons or blanks. An unknown or ambiguous name is an error.
 pub fn parse(list: &str) -> Result<Vec<Item>> {
-    let mut items = Vec::new();
+    let entries = parse_entries(list)?.into_iter();
+    Ok(entries.flat_map(|entry| entry.items).collect())
+}
+
+/// As [`parse`], and keeps the names apart.
+pub fn parse_entries(list: &str) -> Result<Vec<Entry>> {
+    let mut entries: Vec<Entry> = Vec::new();
     for part in list.split([',', ';']) {
         let words: Vec<&str> = part.split_whitespace().collect();
-        let mut rest = words.as_slice();
+        let (mut rest, first_of_part) = (words.as_slice(), entries.len());
         while let Some(first) = rest.first() {
             // Product names hold blanks too, so the longest run of words that is a name wins.
             let longest = (1..=rest.len().min(MAX_NAME_WORDS))
                 .rev()
                 .find_map(|len| Some((len, parse_words(&rest[..len])?)));
-            let (len, found) = longest.ok_or_else(|| unknown(first, part.trim()))?;
-            items.extend(found);
+            let (len, entry) = longest.ok_or_else(|| unknown(first, part.trim()))?;
+            entries.push(entry?);
+            if let [.., before, entry] = &entries[first_of_part..] {
+                refuse_product_beside_its_architecture(before, entry)?;
+            }
             rest = &rest[len..];
         }
     }
-    if items.is_empty() {
+    if entries.is_empty() {
         return Err(Error::usage("the list of GPUs is empty"));
     }
-    Ok(items)
+    Ok(entries)
+}
+
+/// `A100 Ampere` could be one GPU, or a list that has every GPU of the architecture.
+fn refuse_product_beside_its_architecture(first: &Entry, second: &Entry) -> Result<()> {
+    let (product, architecture) = match (first.kind, second.kind) {
+        (EntryKind::Product, EntryKind::Architecture) => (first, second),
+        (EntryKind::Architecture, EntryKind::Product) => (second, first),
+        _ => return Ok(()),
+    };
+    let is_member = |item| architecture.items.contains(item);
+    if architecture.items.len() == 1 || !product.items.iter().all(is_member) {
+        return Ok(());
+    }
+    Err(Error::usage(format!(
+        "\"{} {}\" could mean only the {}, or every {} GPU: leave one name out, or put a comma between them",
+        first.text, second.text, product.text, architecture.text
+    )))
 }
 
 /// The GPUs that a list's items stand for, once each. `native` is called only if the list has the
@@ -114,22 +150,58 @@ fn unknown(word: &str, part: &str) -> Error {
     ))
 }
 
-fn parse_words(words: &[&str]) -> Option<Vec<Item>> {
-    let text = words.join(" ").to_ascii_lowercase();
+/// Reads words that are one name, unless they are none.
+fn parse_words(words: &[&str]) -> Option<Result<Entry>> {
+    let written = words.join(" ");
+    let text = written.to_ascii_lowercase();
     let (text, code) = match text.strip_suffix("+ptx") {
         Some(rest) => (rest.trim_end(), Code::Both),
         None => (text.as_str(), Code::Unstated),
     };
-    if let Some((sm, own_code)) = parse_sm(text) {
-        return Some(vec![Item::Sm(
+    let (mut kind, mut is_arm_system) = (EntryKind::Other, false);
+    let items = if let Some((sm, own_code)) = parse_sm(text) {
+        vec![Item::Sm(
             sm,
             if code == Code::Both { code } else { own_code },
-        )]);
+        )]
+    } else if let Some(item) = parse_keyword(text).filter(|_| code == Code::Unstated) {
+        vec![item]
+    } else if let Some(gpus) = parse_architecture(text) {
+        kind = EntryKind::Architecture;
+        gpus.iter().map(|gpu| item_of(gpu, code)).collect()
+    } else {
+        match products::find(text).as_slice() {
+            [] => return None,
+            [product] => {
+                (kind, is_arm_system) = (EntryKind::Product, product.is_in_arm_system());
+                vec![item_of(&product.gpu, code)]
+            }
+            several => return Some(Err(ambiguous(&written, several))),
+        }
+    };
+    Some(Ok(Entry {
+        text: written,
+        items,
+        is_arm_system,
+        kind,
+    }))
+}
+
+fn item_of(gpu: &Gpu, code: Code) -> Item {
+    match gpu {
+        Gpu::Nvidia(gpu) => Item::Sm(Sm::plain(*gpu), code),
+        other => Item::Other(other.clone()),
     }
-    if let Some(item) = parse_keyword(text).filter(|_| code == Code::Unstated) {
-        return Some(vec![item]);
-    }
-    Some(parse_product(text, code)).filter(|items| !items.is_empty())
+}
+
+fn ambiguous(name: &str, readings: &[&Product]) -> Error {
+    let readings = readings
+        .iter()
+        .map(|own| format!("{} ({})", own.gpu, own.name));
+    Error::usage(format!(
+        "{name:?} could mean {}: write the target that you mean",
+        Vec::from_iter(readings).join(" or ")
+    ))
 }
 
 fn parse_sm(word: &str) -> Option<(Sm, Code)> {
@@ -184,35 +256,18 @@ fn parse_keyword(word: &str) -> Option<Item> {
     })
 }
 
-/// Reads `NVIDIA GeForce RTX 4080 SUPER`, `A100-SXM4-80GB`, `MI300X` or `hopper`.
-fn parse_product(text: &str, code: Code) -> Vec<Item> {
-    let is_memory = |word: &str| word.strip_suffix("gb").and_then(number).is_some();
-    let words = text
-        .split([' ', '-', '_'])
-        .skip_while(|word| BRANDS.contains(word));
-    let name: String = words
-        .filter(|word| !EDITIONS.contains(word) && !is_memory(word))
-        .collect();
-    let name = EDITIONS
-        .iter()
-        .find_map(|edition| name.strip_suffix(edition))
-        .unwrap_or(&name);
+/// The GPUs of an architecture, such as `hopper`, `NVIDIA Ada Lovelace` or `CDNA 3`.
+fn parse_architecture(text: &str) -> Option<Vec<Gpu>> {
+    let words = text.split([' ', '-', '_']);
+    let name: String = words.skip_while(|word| BRANDS.contains(word)).collect();
     let has_name = |names: &str| !name.is_empty() && names.split(' ').any(|known| known == name);
-
-    let sm = |gpu: ComputeCapability| Item::Sm(Sm::plain(gpu), code);
-    let gfx = |name| Gfx::parse(name).map(|gfx| Item::Other(Gpu::Amd(gfx)));
-    let nvidia = nvidia::GPUS
-        .iter()
-        .filter(|known| has_name(known.names))
-        .map(|known| sm(known.capability));
-    nvidia
-        .chain(
-            amd::PROCESSORS
-                .iter()
-                .filter(|known| has_name(known.names))
-                .filter_map(|known| gfx(known.name)),
-        )
-        .collect()
+    let nvidia = (nvidia::GPUS.iter())
+        .filter(|known| has_name(known.architecture))
+        .map(|known| Gpu::Nvidia(known.capability));
+    let amd = (amd::PROCESSORS.iter())
+        .filter(|known| has_name(known.architecture))
+        .filter_map(|known| Gfx::parse(known.name).map(Gpu::Amd));
+    Some(Vec::from_iter(nvidia.chain(amd))).filter(|gpus| !gpus.is_empty())
 }
 
 #[cfg(test)]
@@ -264,6 +319,96 @@ mod tests {
         let list = "Tesla V100-SXM2-16GB, Quadro RTX 6000, NVIDIA RTX A4500, NVIDIA RTX 6000 Ada Generation, \
                     NVIDIA H100 80GB HBM3, NVIDIA RTX PRO 6000 Blackwell Server Edition";
         assert_eq!(names(list), "sm_70 sm_75 sm_86 sm_89 sm_90 sm_120");
+    }
+
+    #[test]
+    fn products_are_known_in_all_their_forms() {
+        for (name, target) in [
+            ("NVIDIA B300 SXM6 AC", "sm_103"),
+            ("NVIDIA GH200 144G HBM3e", "sm_90"),
+            ("NVIDIA H20-3e", "sm_90"),
+            ("NVIDIA GeForce RTX 5090 D v2", "sm_120"),
+            (
+                "NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition",
+                "sm_120",
+            ),
+            ("RTX 6000 Blackwell", "sm_120"),
+            ("RTX PRO 6000", "sm_120"),
+            ("rtxpro6000", "sm_120"),
+            ("NVIDIA RTX 6000D", "sm_120"),
+            ("RTX 4000 SFF Ada", "sm_89"),
+            ("NVIDIA GeForce RTX 3050 A Laptop GPU", "sm_89"),
+            ("NVIDIA GeForce RTX 2050", "sm_86"),
+            ("A6000", "sm_86"),
+            ("NVIDIA A10-4Q", "sm_86"),
+            ("NVIDIA A100-SXM4-40GB MIG 1g.5gb", "sm_80"),
+            ("GeForce GTX 1660 Ti with Max-Q Design", "sm_75"),
+            ("TITAN X (Pascal)", "sm_61"),
+            ("GeForce GTX TITAN X", "sm_52"),
+            ("GTX 750 Ti", "sm_50"),
+            ("Tesla K20Xm", "sm_35"),
+            ("K40", "sm_35"),
+            ("Quadro K420", "sm_30"),
+            ("GRID M10-8Q", "sm_50"),
+            ("GRID V100DX-32C", "sm_70"),
+            ("NVIDIA H100XM-80C", "sm_90"),
+            ("Quadro 600", "sm_21"),
+            ("Orin (nvgpu)", "sm_87"),
+            ("NVIDIA Thor", "sm_110"),
+            ("NVIDIA Tegra X1", "sm_53"),
+            ("Xavier", "sm_72"),
+            ("AMD Instinct MI300X VF", "gfx942"),
+            ("AMD Radeon AI PRO R9700", "gfx1201"),
+            ("AMD Radeon 780M Graphics", "gfx1103"),
+            ("RX 6800M", "gfx1031"),
+            ("gfx1170", "gfx1170"),
+        ] {
+            assert_eq!(names(name), target, "{name}");
+        }
+    }
+
+    #[test]
+    fn each_product_that_reports_show_means_the_gpu_of_its_row() {
+        let nvidia = (nvidia::GPUS.iter())
+            .map(|own| (own.headline, Gpu::Nvidia(own.capability).to_string()));
+        let amd = (amd::PROCESSORS.iter()).map(|own| (own.headline, own.name.to_owned()));
+        for (headline, gpu) in nvidia
+            .chain(amd)
+            .filter(|(headline, _)| !headline.is_empty())
+        {
+            assert_eq!(names(headline), gpu, "{headline}");
+        }
+    }
+
+    #[test]
+    fn a_name_with_several_readings_is_refused_with_all_of_them() {
+        for (name, readings) in [
+            (
+                "RTX 6000",
+                &["sm_75 (Quadro RTX 6000)", "sm_89", "sm_120"][..],
+            ),
+            ("GeForce GT 730", &["sm_21", "sm_30", "sm_35"]),
+            ("TITAN X", &["sm_52", "sm_61"]),
+            ("A100 Ampere", &["only the A100", "every Ampere GPU"]),
+            ("Blackwell B200", &["only the B200"]),
+        ] {
+            let message = parse(name).unwrap_err().to_string();
+            assert!(
+                readings.iter().all(|own| message.contains(own)),
+                "{message}"
+            );
+        }
+        assert_eq!(names("A100, Ampere"), "sm_80 sm_86");
+        assert_eq!(names("H100 Hopper T4 Ampere"), "sm_90 sm_75 sm_80 sm_86");
+    }
+
+    #[test]
+    fn only_a_products_name_says_which_processor_is_beside_it() {
+        let entries =
+            parse_entries("GH200 GB200 DGX Spark Jetson Orin Thor H100 B200 12.1").unwrap();
+        let arm = entries.iter().filter(|entry| entry.is_arm_system);
+        let arm = Vec::from_iter(arm.map(|entry| entry.text.as_str()));
+        assert_eq!(arm, ["GH200", "GB200", "DGX Spark", "Jetson Orin", "Thor"]);
     }
 
     #[test]

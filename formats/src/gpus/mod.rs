@@ -2,8 +2,10 @@
 
 pub mod amd;
 pub mod driver;
+pub mod jetpack;
 pub mod list;
 pub mod nvidia;
+mod products;
 
 use std::fmt;
 

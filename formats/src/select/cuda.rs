@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::fit::fit;
+use super::fit::{fit, position};
 use super::{Chooser, Cuda, Platform, Rank, Reason, Rules, Selectable, tile};
 use crate::gpus::{DriverVersion, nvidia};
 use crate::target::{ComputeCapability, Sm, Suffix};
@@ -27,7 +27,7 @@ pub(super) fn rank(
         return Err(Reason::JitForced);
     }
     Ok(Rank {
-        sm: Some((sm.capability(), sm.suffix)),
+        sm: Some((position(image.kind, sm), sm.suffix)),
         ..Rank::new(tier, image)
     })
 }

@@ -5,9 +5,20 @@ use crate::ImageKind;
 use crate::gpus::nvidia::is_tegra;
 use crate::target::{ComputeCapability, Sm, Suffix};
 
+/// The place of an image's target in the order of GPUs.
+///
+/// `sm_101` is the old name of `sm_110`. But plain PTX runs on every GPU with a higher number, so
+/// `compute_101` stands between 10.0 and 10.3.
+pub(super) fn position(kind: ImageKind, sm: Sm) -> ComputeCapability {
+    match (kind, sm.number, sm.suffix) {
+        (ImageKind::PTX, 101, Suffix::Plain) => ComputeCapability::new(10, 2),
+        _ => sm.capability(),
+    }
+}
+
 /// How well a cubin, PTX or Tile IR for `sm` suits `gpu`, or `None` if it does not run there.
 pub(super) fn fit(kind: ImageKind, sm: Sm, gpu: ComputeCapability) -> Option<Tier> {
-    let built_for = sm.capability();
+    let built_for = position(kind, sm);
     let same_family = built_for.major() == gpu.major() && built_for <= gpu;
     let in_range = match sm.suffix {
         Suffix::Arch => built_for == gpu,

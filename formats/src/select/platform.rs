@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Reason;
-use crate::gpus::{DriverVersion, Gpu, nvidia};
+use crate::gpus::{DriverVersion, Gpu, jetpack, nvidia};
 use crate::target::{ComputeCapability, Gfx};
 use crate::{ImageInfo, ImageKind, Version};
 
@@ -175,6 +175,13 @@ impl Platform {
         }
     }
 
+    /// A reason in words, with any driver named as the owner of this GPU would install it.
+    pub fn text_of(&self, reason: &Reason) -> String {
+        let mut text = String::new();
+        _ = reason.write(&mut text, self.cuda().map(|cuda| cuda.gpu));
+        text
+    }
+
     /// The GPU and driver, if they are NVIDIA's.
     pub fn cuda(&self) -> Option<&Cuda> {
         match &self.api {
@@ -195,7 +202,12 @@ impl fmt::Display for Platform {
             (None, gpu) => gpu.to_string(),
         };
         f.pad(&match &self.api {
-            Api::Cuda(cuda) => format!("{gpu} with {}", cuda.driver.phrase()),
+            Api::Cuda(cuda) => match cuda.driver.cuda() {
+                Some(version) if jetpack::is_jetson(cuda.gpu) => {
+                    format!("{gpu} with CUDA {version}")
+                }
+                _ => format!("{gpu} with {}", cuda.driver.phrase()),
+            },
             Api::Optix(cuda) => format!("OptiX on {gpu} with {}", cuda.driver.phrase()),
             Api::Hip(gfx) => gfx.to_string(),
             Api::OpenCl(Some(spirv)) => format!("an OpenCL device with SPIR-V {spirv}"),

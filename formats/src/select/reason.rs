@@ -3,10 +3,10 @@
 use std::fmt;
 
 use super::Tier;
-use super::fit::fit;
+use super::fit::{fit, position};
 use crate::gpus::{DriverVersion, amd, nvidia};
 use crate::image::UnknownFeature;
-use crate::target::{Sm, Suffix};
+use crate::target::{ComputeCapability, Sm, Suffix};
 use crate::{ImageKind, Version};
 
 /// Why an image is not a candidate. The text follows the name of the image: `is 32-bit code`.
@@ -77,17 +77,21 @@ impl Reason {
             _ => None,
         }
     }
-}
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let driver = self
-            .needed_driver()
-            .map(DriverVersion::phrase)
-            .unwrap_or_default();
+    /// Writes the reason. With a GPU, any driver is named as the owner of that GPU would install it.
+    pub(super) fn write(
+        &self,
+        f: &mut dyn fmt::Write,
+        gpu: Option<ComputeCapability>,
+    ) -> fmt::Result {
+        let phrase = |driver: DriverVersion| match gpu {
+            Some(gpu) => driver.phrase_for(gpu),
+            None => driver.phrase(),
+        };
+        let driver = self.needed_driver().map(phrase).unwrap_or_default();
         match self {
             Self::OtherKind(api) => write!(f, "is not something that {api} loads"),
-            Self::TooNew(unknown_feature) => unknown_feature.fmt(f),
+            Self::TooNew(unknown_feature) => write!(f, "{unknown_feature}"),
             Self::UnknownTarget => {
                 f.write_str("has a target that this release of kernpack does not know")
             }
@@ -116,7 +120,7 @@ impl fmt::Display for Reason {
             Self::GpuTooOld(last) => write!(
                 f,
                 "fits, but support for this GPU ended with {}",
-                last.phrase()
+                phrase(*last)
             ),
             Self::NotPicked => {
                 f.write_str("fits, but NVIDIA's driver picks another image and tries no second one")
@@ -153,9 +157,15 @@ impl fmt::Display for Reason {
     }
 }
 
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write(f, None)
+    }
+}
+
 /// Writes which GPUs run code of this kind and target.
-fn write_range(f: &mut fmt::Formatter<'_>, kind: ImageKind, sm: Sm) -> fmt::Result {
-    let first = sm.capability();
+fn write_range(f: &mut dyn fmt::Write, kind: ImageKind, sm: Sm) -> fmt::Result {
+    let first = position(kind, sm);
     if kind != ImageKind::CUBIN && sm.suffix == Suffix::Plain {
         return write!(f, "runs on {} and later", Sm::plain(first));
     }

@@ -4,6 +4,7 @@ use std::fmt::Write as _;
 
 use super::{Api, Platform, Reason};
 use crate::ImageKind;
+use crate::gpus::driver::FIRST_WITH_MINOR_COMPATIBILITY;
 use crate::gpus::{DriverVersion, nvidia};
 
 /// What the user can do to get an image for `platform`, given why each image was passed over.
@@ -22,9 +23,11 @@ pub fn remedy<'a>(
     // No other image would help if the driver does not support the GPU.
     for reason in reasons.clone() {
         match reason {
-            Reason::GpuTooNew(first) => return format!("update to {} or later", first.phrase()),
+            Reason::GpuTooNew(first) => {
+                return format!("update to {} or later", first.phrase_for(cuda.gpu));
+            }
             Reason::GpuTooOld(last) => {
-                return format!("use {} or earlier with this GPU", last.phrase());
+                return format!("use {} or earlier with this GPU", last.phrase_for(cuda.gpu));
             }
             _ => {}
         }
@@ -50,7 +53,9 @@ pub fn remedy<'a>(
     options.extend(kernpack_is_too_old.then(|| "update kernpack".to_owned()));
     options.extend(has(Reason::JitForced).then(|| "stop forcing JIT".to_owned()));
     options.extend(has(Reason::JitDisabled).then(|| "allow JIT".to_owned()));
-    options.extend(newer_driver.map(|driver| format!("update to {} or later", driver.phrase())));
+    options.extend(
+        newer_driver.map(|driver| format!("update to {} or later", driver.phrase_for(cuda.gpu))),
+    );
     options.extend(has(Reason::LinkInput).then(|| "link the code with `nvcc -dlink`".to_owned()));
     options.extend(
         has(Reason::OtherKernels).then(|| "pack the Tile IR as a module of its own".to_owned()),
@@ -64,6 +69,9 @@ pub fn remedy<'a>(
             nvidia::FIRST_WITH_TILE_IR
         ),
         _ if gpu == nvidia::FUTURE => "add PTX, as with `--arch 12.0+PTX`".to_owned(),
+        Some(newest) if toolkit_is_too_new && newest.major() < FIRST_WITH_MINOR_COMPATIBILITY => {
+            format!("rebuild with `--arch {gpu}` and CUDA {newest} or older")
+        }
         Some(newest) if toolkit_is_too_new => {
             format!(
                 "rebuild with `--arch {gpu}` and CUDA {} or older",

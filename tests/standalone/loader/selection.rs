@@ -140,7 +140,7 @@ fn the_rules_differ_from_the_linker_only_on_purpose() {
             _ if ours.starts_with("sm_") && result.starts_with("ptx_") => {
                 "a cubin that fits beats PTX for a higher architecture, as that needs no JIT"
             }
-            _ if [target, list].iter().any(|text| text.contains("101")) => "sm_101 is sm_110 under its old name",
+            "ptx_101a" if target == "110a" => "sm_101a is sm_110a under its old name, and ptxas compiles it so",
             _ => panic!("{list} for {target}: the linker took {result}, the rules {ours}"),
         });
     }
