@@ -19,11 +19,15 @@ fn the_page_draws_zooms_and_follows_the_colour_scheme() {
         ]),
     );
     sandbox.ok("report k.whl -o report.html");
+    drive(&sandbox, "small");
+}
+
+/// Opens the sandbox's `report.html`, and runs the checks that `browser.py` has under this name.
+pub(crate) fn drive(sandbox: &Sandbox, checks: &str) {
     let mut python = sandbox.command("python3", "");
     python
         .arg(kernpack_tests::checkout().join("tests/downloads/browser.py"))
-        .arg("report.html");
-    Ran::of(python.env("PYTHONPATH", fetch("playwright")))
-        .exits(0)
-        .prints("the page works");
+        .args(["report.html", checks]);
+    let ran = Ran::of(python.env("PYTHONPATH", fetch("playwright")));
+    print!("{}", ran.exits(0).prints("the page works").stdout);
 }

@@ -7,6 +7,8 @@ mod browser;
 mod corpus;
 mod opencl;
 mod packages;
+#[cfg(unix)]
+mod releases;
 
 use std::fs;
 use std::path::PathBuf;

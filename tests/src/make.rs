@@ -28,6 +28,37 @@ pub fn ptx_of(target: &str, kernels: &[&str]) -> Vec<u8> {
     .into()
 }
 
+/// PTX whose symbols name `source`, as nvcc's do, with empty kernels of these names.
+pub fn ptx_from(source: &str, target: &str, kernels: &[&str]) -> Vec<u8> {
+    let part = format!(
+        "_INTERNAL_0123abcd_{}_{}_89abcdef",
+        source.len(),
+        source.replace('.', "_")
+    );
+    let variable = format!(".global .b8 _ZN{}{part}6ignoreE[1];\n", part.len());
+    [ptx_of(target, kernels), variable.into()].concat()
+}
+
+/// A shared library with a fatbin for each of these modules, which are lists of images.
+pub fn library_of(modules: &[Vec<Vec<u8>>]) -> Vec<u8> {
+    let fatbins = Vec::from_iter(modules.iter().map(|images| fatbin(images)));
+    library(&[(".nv_fatbin", &fatbins.concat())])
+}
+
+/// A shared library of PTX modules. Each is given as its source, its targets and its kernels, such as
+/// `a.cu: 80 90a: f g`.
+pub fn library_from(modules: &[impl AsRef<str>]) -> Vec<u8> {
+    let images = |module: &str| {
+        let [source, targets, kernels] = Vec::from_iter(module.split(": ")).try_into().unwrap();
+        let kernels = Vec::from_iter(kernels.split(' '));
+        let image = |target| ptx_from(source, &format!("sm_{target}"), &kernels);
+        Vec::from_iter(targets.split(' ').map(image))
+    };
+    library_of(&Vec::from_iter(
+        modules.iter().map(|module| images(module.as_ref())),
+    ))
+}
+
 /// The start of a fatbin's header. The 8-byte length of its entries follows.
 const FATBIN_MAGIC: [u8; 8] = *b"\x50\xed\x55\xba\x01\0\x10\0";
 const FATBIN_HEADER_LEN: usize = 16;

@@ -6,11 +6,14 @@
 mod commands;
 #[cfg(unix)]
 mod interrupt;
+mod markdown;
 mod options;
+mod page;
 mod progress;
 mod report;
 mod table;
 mod terminal;
+mod views;
 
 use std::ffi::OsString;
 

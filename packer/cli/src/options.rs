@@ -10,7 +10,7 @@ use kernpack_core::scan::Hashing;
 use kernpack_core::{Result, error, machine};
 use kernpack_formats::gpus::Gpu;
 use kernpack_formats::store::Level;
-use kernpack_tools::judge::only;
+use kernpack_tools::judge::only::{Filter, LeftOut};
 
 use crate::terminal::Terminal;
 
@@ -71,18 +71,31 @@ pub(crate) fn read(path: &Path, hashing: Hashing, out: &mut Terminal) -> Result<
     Ok(contents)
 }
 
-/// Applies `--only` to what [`read`] has returned. A problem outside it is then only a warning.
-pub(crate) fn choose_libraries(
+/// The flags that choose libraries and modules.
+#[derive(clap::Args)]
+pub(crate) struct Globs {
+    /// Take only the libraries whose path or name matches, or else the modules whose source file does
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<String>,
+    /// Leave out the libraries whose path or name matches, or else the modules whose source file does
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+}
+
+impl From<Globs> for Filter {
+    fn from(Globs { only, exclude }: Globs) -> Self {
+        Self { only, exclude }
+    }
+}
+
+/// Applies a filter to what [`read`] has returned. A problem outside it is then only a warning.
+pub(crate) fn choose(
     contents: &mut Contents,
-    only: &[String],
+    filter: &Filter,
     out: &mut Terminal,
-) -> Result<()> {
-    let ignored = only::retain(contents, only)?;
-    out.warnings(
-        ignored
-            .iter()
-            .map(|problem| format!("not read, and outside --only: {problem}")),
-    );
+) -> Result<LeftOut> {
+    let left_out = filter.apply(contents)?;
+    out.warnings(&left_out.warnings);
     out.problems.clone_from(&contents.problems);
-    Ok(())
+    Ok(left_out)
 }

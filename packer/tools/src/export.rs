@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use crate::judge::label::ImageLabel;
 use crate::judge::lowest_driver::LowestDriver;
+use crate::judge::source::{quoted_with_source, source_of, with_source};
 pub use crate::object_file::ObjectTarget;
 use crate::{object_file, verify};
 
@@ -158,8 +159,8 @@ fn container(
     images.sort_by_key(|image| (ImageLabel::from(&image.info), demands(&image.info)));
     images.dedup_by_key(|image| ImageLabel::from(&image.info));
     if images.is_empty() {
-        let name = printable(&module.name);
-        let message = format!("module `{name}` has no image that {what} can hold");
+        let name = quoted_with_source(&module.name, &source_of(module));
+        let message = format!("module {name} has no image that {what} can hold");
         return Err(error::new(ErrorKind::NoGpuCode, message).within(&contents.place));
     }
     let exported = Exported::new(kind, write(&images)?);
@@ -173,7 +174,7 @@ fn container(
     })
 }
 
-/// The module that has this name, or else the only one.
+/// The module that has this name or else this source. Without a name, the only module.
 ///
 /// Among several, those with an image that `fits` are preferred, and then those that are no link input.
 fn find_module<'a>(
@@ -183,22 +184,30 @@ fn find_module<'a>(
 ) -> Result<(&'a Library, &'a Module)> {
     let rank = |module: &Module| (module.images.iter().any(&fits), !module.is_link_input());
     let mut found: Vec<_> = contents.modules_by_library().collect();
-    found.retain(|(_, module)| name.is_none_or(|name| module.name == name));
+    let is_name = contents
+        .modules()
+        .any(|module| Some(module.name.as_str()) == name);
+    found.retain(|(_, module)| match name {
+        Some(name) if is_name => module.name == name,
+        Some(source) => source_of(module) == source,
+        None => true,
+    });
     let best_rank = found.iter().map(|(_, module)| rank(module)).max();
     found.retain(|(_, module)| Some(rank(module)) == best_rank);
 
+    let shown = |module: &Module| with_source(&module.name, &source_of(module));
     let message = match (found.as_slice(), name.map(printable)) {
         (&[only], _) => return Ok(only),
         ([], Some(name)) => {
-            let names = some_of(contents.modules().map(|module| &module.name));
+            let names = some_of(contents.modules().map(shown));
             format!("there is no module `{name}`; there are {names}")
         }
-        (several, Some(name)) => {
+        (several, Some(name)) if is_name => {
             let names = some_of(several.iter().map(|(library, _)| &library.name));
             format!("several libraries have a module `{name}`, so export from one: {names}")
         }
-        (several, None) => {
-            let names = some_of(several.iter().map(|(_, module)| &module.name));
+        (several, _) => {
+            let names = some_of(several.iter().map(|(_, module)| shown(module)));
             format!("it has several modules, so choose one with --module: {names}")
         }
     };

@@ -15,6 +15,7 @@ use kernpack_formats::{Digest, image, parallel, target};
 use serde::Serialize;
 
 use crate::judge::label::ImageIdentity;
+use crate::judge::source::source_of;
 
 /// With a target and an extension, this stays below the 255 bytes that file systems allow.
 const MAX_PART_LEN: usize = 200;
@@ -34,6 +35,7 @@ pub struct Extracted<'a> {
 pub struct ExtractedFile<'a> {
     path: String,
     module: &'a str,
+    source: String,
     #[serde(flatten)]
     pub image: ImageIdentity,
 }
@@ -42,6 +44,7 @@ pub struct ExtractedFile<'a> {
 #[derive(Serialize)]
 pub struct MissingModule<'a> {
     pub module: &'a str,
+    pub source: String,
     gpu: Gpu,
     #[serde(skip)]
     pub platform: &'a Platform,
@@ -60,19 +63,20 @@ pub fn extract<'a>(
     let chosen = platforms.map(|platforms| choose(contents, platforms, &mut extracted.missing));
     let is_wanted = |image: *const Image| chosen.as_ref().is_none_or(|set| set.contains(&image));
     let (mut planned, mut taken) = (Vec::new(), HashSet::new());
-    for module in contents.modules() {
+    let sources = parallel::map(Vec::from_iter(contents.modules()), source_of);
+    for (module, source) in contents.modules().zip(&sources) {
         for image in &module.images {
             if is_wanted(image) {
                 let relative = free_path(module, image, &mut taken)?;
                 refuse_replacing_input(&contents.place.path(), &folder.join(&relative), image)?;
-                planned.push((relative, module, image));
+                planned.push((relative, module, source, image));
             }
         }
     }
 
     fs::create_dir_all(folder).map_err(output::cannot_write(folder))?;
     // A damaged image is a problem among the results, and a failed write ends the command.
-    let written = parallel::try_map(planned, |(relative, module, image)| -> Result<_> {
+    let written = parallel::try_map(planned, |(relative, module, source, image)| -> Result<_> {
         let bytes = match image.read() {
             Ok(bytes) => bytes,
             Err(damage) => return Ok(Err(damage)),
@@ -85,6 +89,7 @@ pub fn extract<'a>(
         Ok(Ok(ExtractedFile {
             path,
             module: &module.name,
+            source: source.clone(),
             image: image.into(),
         }))
     });
@@ -112,6 +117,7 @@ fn choose<'a>(
             if verdict.counts && verdict.choice.is_none() {
                 missing.push(MissingModule {
                     module: &module.name,
+                    source: source_of(module),
                     gpu: platform.gpu(),
                     platform,
                 });

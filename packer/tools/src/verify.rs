@@ -6,7 +6,6 @@ use kernpack::{Device, Origin, Pack};
 use kernpack_core::coverage::Verdict;
 use kernpack_core::library::{Contents, Image, Location, Module, ModuleFormat};
 use kernpack_core::progress::{Listener, Progress};
-use kernpack_core::text::printable;
 use kernpack_core::{Context, Error, ErrorKind, Result, error, pack};
 use kernpack_formats::parallel;
 use kernpack_formats::select::{self, Platform};
@@ -15,6 +14,7 @@ use serde::Serialize;
 
 use crate::devices::LocalGpu;
 use crate::judge::label::ImageLabel;
+use crate::judge::source::{quoted_with_source, source_of};
 
 #[derive(Serialize)]
 pub struct Verified<'a> {
@@ -36,6 +36,7 @@ pub struct VerifiedGpu<'a> {
 #[derive(Serialize)]
 pub struct VerifiedModule<'a> {
     pub module: &'a str,
+    pub source: String,
     #[serde(flatten)]
     pub outcome: LoadOutcome,
 }
@@ -111,6 +112,7 @@ fn load_all<'a>(contents: &'a Contents, device: &Device) -> VerifiedGpu<'a> {
                 let outcome = load(&verdict, device, &mut packs);
                 modules.push(VerifiedModule {
                     module: &module.name,
+                    source: source_of(module),
                     outcome: outcome.unwrap_or_else(|error| LoadOutcome::Failed { error }),
                 });
             }
@@ -161,8 +163,9 @@ fn load(verdict: &Verdict<'_>, device: &Device, packs: &mut OpenPacks) -> Result
 
 fn no_image(verdict: &Verdict<'_>, platform: &Platform) -> Error {
     let row = |(image, why): (&Image, _)| (image.info.to_string(), why);
-    let reasons: Vec<_> = verdict.reasons().map(row).collect();
-    let (name, reasons) = (printable(&verdict.module.name), select::explain(&reasons));
-    let message = format!("no image of module `{name}` runs on {platform}{reasons}");
+    let reasons: Vec<_> = verdict.reasons(platform).map(row).collect();
+    let name = quoted_with_source(&verdict.module.name, &source_of(verdict.module));
+    let reasons = select::explain(&reasons);
+    let message = format!("no image of module {name} runs on {platform}{reasons}");
     error::new(ErrorKind::NoGpuCode, message).help(verdict.remedy(platform))
 }

@@ -28,6 +28,8 @@ fn describe(path: &str, value: &Value, fields: &mut BTreeSet<String>) {
 
 fn all_fields() -> BTreeSet<String> {
     let sandbox = Sandbox::with_gpus("8.0").env("CUDA_CACHE_PATH", "cache");
+    sandbox.write("both/k.o", kernpack_tests::fixture("containers/saxpy.o"));
+    sandbox.write("both/notes.txt", "a".repeat(1000));
     let mut fields = BTreeSet::new();
     for line in [
         "pack @saxpy.sm_80.cubin @saxpy.compute_75.ptx @hopper.sm_90a.cubin -o old.kpk",
@@ -38,8 +40,10 @@ fn all_fields() -> BTreeSet<String> {
         "verify old.kpk --load",
         "devices",
         "check old.kpk --gpus 8.0",
+        "check old.kpk --gpus 8.0 --driver 418",
         "diff old.kpk new.kpk",
         "report old.kpk -o r.md",
+        "report both -o r.md",
         "slim old.kpk -o slim.kpk --gpus 8.0",
         "slim old.kpk -o slim.kpk --exclude none",
         "export old.kpk --as object -o k.o",

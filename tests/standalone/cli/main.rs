@@ -3,6 +3,7 @@
 mod archives;
 mod bad_input;
 mod bare;
+mod baseline;
 mod check;
 mod crafted;
 mod diff;
@@ -11,6 +12,7 @@ mod extract;
 #[cfg(target_os = "linux")]
 mod faithful;
 mod formats;
+mod gate;
 mod json;
 #[cfg(target_os = "linux")]
 mod links;
@@ -27,6 +29,7 @@ mod records;
 mod report;
 mod select;
 mod slim;
+mod source_files;
 #[cfg(target_os = "linux")]
 mod sources;
 mod tile;

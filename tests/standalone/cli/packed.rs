@@ -271,6 +271,32 @@ fn a_library_that_is_only_slimmed_says_why() {
     assert!(sandbox.read("out/small/k.so").len() < sandbox.read("in/small/k.so").len() - 40_000);
 }
 
+#[test]
+fn report_offers_packing_only_where_it_saves_more_than_the_runtime_takes() {
+    let sandbox = Sandbox::default();
+    let offered = |input: &str| {
+        let ran = sandbox.ok(&format!("report {input} -o k.md --json"));
+        let rows = ran.rows("/savings", &["action", "bytes"]);
+        let bytes = rows.iter().find_map(|row| row.strip_prefix("pack "));
+        bytes.map(|bytes| bytes.parse::<u64>().unwrap())
+    };
+    sandbox.write("in/small/k.so", library(&sandbox, 50_000));
+    assert_eq!(offered("in"), None);
+    sandbox.write("in/large/k.so", library(&sandbox, 1_000_000));
+    assert_eq!(offered("code.fatbin"), None);
+    sandbox.ok("slim in -o out --pack");
+    let [old, new] = ["in", "out"].map(|folder| {
+        let ran = sandbox.ok(&format!("check {folder} --json"));
+        ran.json("/size").as_u64().unwrap()
+    });
+    let offered = offered("in").unwrap();
+    assert!(
+        offered.abs_diff(old - new) < offered / 10,
+        "{offered} for {}",
+        old - new
+    );
+}
+
 /// Whichever byte of its headers is wrong, a library is packed, left alone or refused, without a panic.
 #[test]
 fn damaged_headers_are_no_cause_for_a_panic() {

@@ -1,52 +1,66 @@
 //! `kernpack check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use kernpack_core::coverage::{Reach, gpus};
-use kernpack_core::manifest::{self, Manifest};
+use kernpack_core::coverage::gpus;
+use kernpack_core::library::Contents;
+use kernpack_core::manifest::{self, Manifest, Value};
 use kernpack_core::scan::Hashing;
-use kernpack_core::text::{count, printable, size, some_of};
-use kernpack_core::{Result, machine};
-use kernpack_formats::ImageKind;
+use kernpack_core::text::count;
+use kernpack_core::tree::output::{self, OutputKind};
+use kernpack_core::{Context, Result, error, machine};
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_tools::devices;
-use kernpack_tools::judge::check::{CheckedGpu, CheckedLibrary, check};
-use kernpack_tools::judge::requirements::{Requirements, parse_size};
+use kernpack_tools::judge::check::{Baseline, check};
+use kernpack_tools::judge::requirements::{RequiredGpu, Requirements, parse_size};
 
-use crate::options;
-use crate::table::Table;
+use crate::options::{self, Globs};
+use crate::page::{Format, Page};
 use crate::terminal::{Status, Terminal};
+use crate::views;
+
+const BASELINE: OutputKind<'static> = OutputKind {
+    name: "a baseline",
+    // The file has been read as a baseline, or the command would have ended.
+    matches: &|_| true,
+};
 
 /// Show which GPUs and drivers a file runs on, and fail if that is not enough
 #[derive(clap::Args)]
 #[command(after_help = "Exits 1 on a miss. With no policy it only reports.
 
 Example:
-  kernpack check dist/mylib.whl --gpus 'T4 A100 H100 future' --driver 535 --max-size 100MB")]
+  kernpack check dist/mylib.whl --gpus 'T4 A100 H100 future' --driver 535,580 --max-size 100MB
+  kernpack check dist/mylib.whl --gpus 'T4 A100 H100' --update-baseline gpu-baseline.toml
+  kernpack check dist/mylib.whl --gpus 'T4 A100 H100' --baseline gpu-baseline.toml")]
 pub(crate) struct Args {
     /// The file or folder; or a manifest, for its pack and policy [default: kernpack.toml]
     file: Option<PathBuf>,
-    /// Require these GPUs
+    /// Require these GPUs; 9.0a also requires that code
     #[arg(long, value_name = "LIST", alias = "gpu")]
     gpus: Vec<String>,
-    /// Require this driver, as 12.4 or 550 [default: the newest for each GPU]
-    #[arg(long, value_name = "VERSION", value_parser = DriverVersion::parse)]
-    driver: Option<DriverVersion>,
+    /// Require these drivers, as 12.4, 550 or 'JetPack 6.2' [default: the newest for each GPU]
+    #[arg(long, value_name = "LIST", alias = "drivers")]
+    driver: Vec<String>,
     /// Do not count JIT
     #[arg(long)]
     native: bool,
-    /// Accept a GPU that only some modules of a library run on
+    /// Excuse the modules that look specialised for other GPUs
     #[arg(long)]
     allow_partial: bool,
+    /// Excuse the modules that this file expects to fall short
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Write or update such a file, so that it excuses what falls short now
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    update_baseline: Option<PathBuf>,
     /// Require that the file is no larger, as 100MB or 1GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_size: Option<u64>,
-    /// Judge only the libraries whose path or name matches
-    #[arg(long, value_name = "GLOB")]
-    only: Vec<String>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    globs: Globs,
+    #[command(flatten)]
+    format: Format,
 }
 
 impl Args {
@@ -62,98 +76,90 @@ impl Args {
             Some(path) => (path, Requirements::default()),
             None => of_manifest(options::manifest_here("a file")?)?,
         };
+        let (gpu_list, driver_list) = (self.gpus.join(","), self.driver.join(","));
+        let gpus =
+            (!self.gpus.is_empty()).then(|| RequiredGpu::parse_list(&gpu_list, machine::gpus));
+        let drivers = (!self.driver.is_empty()).then(|| DriverVersion::parse_list(&driver_list));
         let in_flags = Requirements {
-            gpus: options::gpu_list(&self.gpus, gpus::parse_served, out)?,
-            driver: self.driver,
+            gpus: gpus.transpose()?,
+            drivers: drivers.transpose()?.unwrap_or_default(),
             native: self.native,
             allow_partial: self.allow_partial,
             max_size: self.max_size,
-            only: self.only,
+            filter: self.globs.into(),
+            baseline: self.baseline.or(self.update_baseline.clone()),
         };
         let mut required = in_flags.or(in_manifest);
-        required.driver = required
-            .driver
-            .or_else(|| devices::driver_implied_by(&self.gpus.join(",")));
+        let listed = Vec::from_iter(required.gpus.iter().flatten().map(|own| own.gpu.clone()));
+        out.warnings(gpus::warn_of_unknown(&listed));
+        if required.drivers.is_empty() {
+            required
+                .drivers
+                .extend(devices::driver_implied_by(&gpu_list));
+        }
+        let mut baseline = match &required.baseline {
+            Some(_) if required.gpus.is_none() => {
+                return Err(error::invalid(
+                    "a baseline is for certain GPUs: list them with --gpus",
+                ));
+            }
+            Some(path) if path.exists() || self.update_baseline.is_none() => read_baseline(path)?,
+            _ => Baseline::default(),
+        };
 
         let mut contents = options::read(&file, Hashing::Lazy, out)?;
-        options::choose_libraries(&mut contents, &required.only, out)?;
-        let checked = check(&contents, &required);
-        if self.json {
+        let left_out = options::choose(&mut contents, &required.filter, out)?;
+        if self.update_baseline.is_some()
+            && left_out.parts_of_libraries
+            && !required.filter.only.is_empty()
+        {
+            let message = "--update-baseline rewrites whole libraries, so --only cannot choose source files for it";
+            return Err(error::invalid(message));
+        }
+        let mut page = Page::new(&self.format);
+        // What is missing from a damaged input is no record of what is meant to be missing.
+        let to_update = self
+            .update_baseline
+            .filter(|_| contents.problems.is_empty());
+        let summary =
+            to_update.map(|path| update_baseline(&path, &mut baseline, &contents, &required));
+        let summary = summary.transpose()?;
+        let checked = check(&contents, &required, &baseline);
+        if self.format.json {
             out.json(&checked);
-            return Ok(Status::of(checked.passed));
-        }
-        for library in &checked.libraries {
-            print_library(library, &required, out);
-        }
-        for miss in &checked.misses {
-            out.line(format_args!("miss: {}", miss.message));
-        }
-        if !contents.problems.is_empty() {
-            out.line("check failed: the input could not be read whole");
-        } else if required.demand_something() {
-            let verdict = if checked.passed { "passed" } else { "failed" };
-            out.line(format_args!("check {verdict}"));
+        } else {
+            views::check::write(&checked, &contents, &required, &mut page);
+            summary.into_iter().for_each(|summary| page.line(summary));
+            out.line(page);
         }
         Ok(Status::of(checked.passed))
     }
 }
 
-fn print_library(library: &CheckedLibrary<'_>, required: &Requirements, out: &mut Terminal) {
-    let name = printable(library.library);
-    let modules = count(library.module_count, "module");
-    let heading = format!("{name} ({}, {modules})", size(library.size));
-    if library.gpus.is_empty() {
-        let gpus = required.gpus.as_ref().map_or("a GPU", |_| "these GPUs");
-        return out.line(format_args!(
-            "{heading}: not judged, as it has no code that {gpus} could load\n"
-        ));
-    }
-    let mut headings = vec!["GPU", "such as", "gets", "from", "coverage"];
-    if library.gpus.iter().any(|row| row.driver.is_some()) {
-        headings.push("lowest driver");
-    }
-    let mut table = Table::new(&headings).indented();
-    // Neighbouring NVIDIA GPUs that get nothing share one row, unless the user asked about them.
-    let may_share = |row: &CheckedGpu<'_>| {
-        required.gpus.is_none() && row.driver.is_some() && row.coverage == Reach::None
-    };
-    for run in library.gpus.chunk_by(|a, b| may_share(a) && may_share(b)) {
-        table.row(cells(run).into_iter().take(headings.len()));
-    }
-    out.line(format_args!("{heading}\n{table}"));
-    print_missing(&library.gpus, out);
-    if let Some(lowest) = library.lowest_driver {
-        out.line(format_args!("  lowest driver: {lowest}"));
-    }
-    out.line("");
+fn read_baseline(path: &Path) -> Result<Baseline> {
+    let baseline = Value::read(path).and_then(|file| Baseline::parse(&file));
+    baseline.help("a baseline is a file that `--update-baseline` has written")
 }
 
-/// The table's row for a run of GPUs that get the same.
-fn cells(run: &[CheckedGpu<'_>]) -> [String; 6] {
-    let row = &run[0];
-    let gpus = gpus::ranges(&Vec::from_iter(run.iter().map(|row| row.gpu.clone())));
-    let products = String::from_iter((run.len() == 1).then(|| row.gpu.products()));
-    let images = some_of(row.images.iter().map(|label| match label.kind {
-        ImageKind::CUBIN | ImageKind::HSACO => label.target.to_string(),
-        _ => label.to_string(),
-    }));
-    let served = row.native_modules + row.jit_modules;
-    let coverage = match row.coverage {
-        Reach::None => "none".to_owned(),
-        Reach::Partial => format!("partial, {served} of {}", row.total_modules()),
-        Reach::Full => "full".to_owned(),
-    };
-    let mut driver = String::from_iter(row.lowest_driver.map(|lowest| lowest.to_string()));
-    driver.extend(row.jit_before.map(|first| format!("; JIT before {first}")));
-    let gets = row.gets.to_string();
-    [gpus, products, gets, images, coverage, driver]
-}
-
-/// Names the missing modules, once for all GPUs that miss the same ones.
-fn print_missing(rows: &[CheckedGpu<'_>], out: &mut Terminal) {
-    let partial = rows.iter().filter(|row| row.coverage == Reach::Partial);
-    for (missing, gpus) in gpus::group(partial.map(|row| (&row.missing_modules, row.gpu.clone()))) {
-        let (gpus, missing) = (gpus::ranges(&gpus), some_of(missing));
-        out.line(format_args!("  missing on {gpus}: {missing}"));
+/// Brings a baseline and its file up to date, and says what has changed.
+fn update_baseline(
+    path: &Path,
+    baseline: &mut Baseline,
+    contents: &Contents,
+    required: &Requirements,
+) -> Result<String> {
+    let updated = check(contents, required, baseline).updated_baseline;
+    let (added, dropped) = (
+        updated.count_beyond(baseline),
+        baseline.count_beyond(&updated),
+    );
+    if updated != *baseline || !path.exists() {
+        output::write(path, BASELINE, updated.to_string().as_bytes())?;
     }
+    *baseline = updated;
+    Ok(format!(
+        "{}: {} added, {dropped} dropped",
+        path.display(),
+        count(added, "gap")
+    ))
 }

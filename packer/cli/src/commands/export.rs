@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// The module, where there are several
+    /// The module or its source file, where there are several
     #[arg(long, value_name = "NAME")]
     module: Option<String>,
     /// For an object: the pack's symbol [default: the file's stem, then _kpk]

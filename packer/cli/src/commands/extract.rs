@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use kernpack_core::Result;
 use kernpack_core::coverage::gpus;
 use kernpack_core::scan::Hashing;
-use kernpack_core::text::{count, printable, size};
+use kernpack_core::text::{count, size};
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_tools::devices;
 use kernpack_tools::extract::extract;
+use kernpack_tools::judge::source::quoted_with_source;
 
 use crate::options;
 use crate::terminal::{Status, Terminal};
@@ -54,8 +55,11 @@ impl Args {
             out.line(format_args!("{folder}: {images}, {}", size(bytes)));
         }
         for missing in missing {
-            let (name, platform) = (printable(missing.module), missing.platform);
-            out.error(format!("no image of module `{name}` runs on {platform}"));
+            let (name, platform) = (
+                quoted_with_source(missing.module, &missing.source),
+                missing.platform,
+            );
+            out.error(format!("no image of module {name} runs on {platform}"));
         }
         Ok(Status::of(missing.is_empty() && !files.is_empty()))
     }

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use kernpack_core::Result;
 use kernpack_core::library::{Image, Library};
+use kernpack_core::read::names::is_hash;
 use kernpack_core::scan::Hashing;
 use kernpack_core::text::{count, printable, size};
 use kernpack_tools::judge::list::{self, ListedImage};
+use kernpack_tools::judge::source::with_source;
 
-use crate::options;
+use crate::options::{self, Globs};
 use crate::table::Table;
 use crate::terminal::{Status, Terminal};
 
@@ -24,6 +26,8 @@ pub(crate) struct Args {
     /// List each image's kernels, largest first
     #[arg(long)]
     kernels: bool,
+    #[command(flatten)]
+    globs: Globs,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -36,7 +40,8 @@ impl Args {
             true => Hashing::Eager,
             false => Hashing::Lazy,
         };
-        let contents = options::read(&self.file, hashing, out)?;
+        let mut contents = options::read(&self.file, hashing, out)?;
+        options::choose(&mut contents, &self.globs.into(), out)?;
         let mut all_images = Vec::new();
         for library in &contents.libraries {
             let images = match self.kernels {
@@ -59,20 +64,30 @@ impl Args {
 }
 
 fn print_images(library: &Library, images: &[ListedImage<'_>], out: &mut Terminal) {
-    let headings = [
+    let mut headings = vec![
         "module", "target", "kind", "version", ">size", ">stored", "notes",
     ];
+    let has_sources = images.iter().any(|listed| is_hash(listed.module));
+    headings.splice(1..1, has_sources.then_some("source"));
     let mut table = Table::new(&headings).indented();
-    for &ListedImage { module, image, .. } in images {
-        table.row([
-            module.to_owned(),
+    for ListedImage {
+        module,
+        source,
+        image,
+        ..
+    } in images
+    {
+        let names = [module.to_string()]
+            .into_iter()
+            .chain(has_sources.then(|| source.clone()));
+        table.row(names.chain([
             image.info.target_name(),
             image.info.kind.to_string(),
             String::from_iter(image.info.version.map(|version| version.to_string())),
             size(image.info.size),
             size(image.stored_size),
             notes(image).join(", "),
-        ]);
+        ]));
     }
     out.line(format_args!(
         "{}: {}, {} of {}, stored in {}\n{table}",
@@ -101,7 +116,10 @@ fn notes(image: &Image) -> Vec<String> {
 
 fn print_kernels(listed: &ListedImage<'_>, out: &mut Terminal) {
     let kernels = listed.kernels.as_deref().unwrap_or_default();
-    let (name, how_many) = (printable(listed.module), count(kernels.len(), "kernel"));
+    let (name, how_many) = (
+        with_source(listed.module, &listed.source),
+        count(kernels.len(), "kernel"),
+    );
     out.line(format_args!("{name}, {}: {how_many}", listed.image.info));
     let mut table =
         Table::new(&[">code", ">registers", ">shared", ">parameters", "kernel"]).indented();

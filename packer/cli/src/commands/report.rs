@@ -2,19 +2,22 @@
 
 use std::path::PathBuf;
 
+use kernpack_core::read::download;
 use kernpack_core::scan::Hashing;
 use kernpack_core::text::size;
 use kernpack_core::tree::output::{self, OutputKind};
 use kernpack_core::{Context, Result, error, read};
+use kernpack_tools::judge::breakdown::Breakdown;
 use kernpack_tools::judge::report::report;
+use kernpack_tools::judge::savings::Saving;
 use kernpack_tools::judge::sizes::SizeNode;
 use serde::Serialize;
 
-use crate::options;
+use crate::options::{self, Globs};
 use crate::report::{html, markdown};
 use crate::terminal::{Status, Terminal};
 
-/// Write a page on coverage and on what takes the space
+/// Write a page on what to cut, what takes the space, and coverage
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   kernpack report dist/mylib.whl -o report.html
@@ -25,10 +28,9 @@ pub(crate) struct Args {
     /// The page to write: one self-contained HTML file, or Markdown
     #[arg(short, long, value_name = "OUT.html|OUT.md")]
     output: PathBuf,
-    /// Report only on the libraries whose path or name matches
-    #[arg(long, value_name = "GLOB")]
-    only: Vec<String>,
-    /// Also print the tree of sizes as JSON
+    #[command(flatten)]
+    globs: Globs,
+    /// Also print the savings and the sizes as JSON
     #[arg(long)]
     json: bool,
 }
@@ -39,10 +41,12 @@ const REPORT: OutputKind<'static> = OutputKind {
     matches: &|old| String::from_utf8_lossy(&old[..old.len().min(1000)]).contains("GPU code in "),
 };
 
-/// Both fields are `null` if nothing could be read, so that no page was written.
+/// The fields are `null` if nothing could be read, so that no page was written.
 #[derive(Default, Serialize)]
 struct ReportJson {
     output: Option<String>,
+    savings: Option<Vec<Saving>>,
+    breakdown: Option<Breakdown>,
     sizes: Option<SizeNode>,
 }
 
@@ -57,19 +61,28 @@ impl Args {
         };
         read::refuse_overwriting(&self.file, &self.output)?;
         let mut contents = options::read(&self.file, Hashing::Lazy, out)?;
-        options::choose_libraries(&mut contents, &self.only, out)?;
+        let filter = self.globs.into();
+        let left_out = options::choose(&mut contents, &filter, out)?;
         if contents.libraries.is_empty() {
             if self.json {
                 out.json(ReportJson::default());
             }
             return Ok(Status::Failed);
         }
-        let report = report(&contents, &mut out.problems);
+        let filter = (!left_out.parts_of_libraries).then_some(&filter);
+        let report = report(
+            &contents,
+            &download::measure(&contents)?,
+            filter,
+            &mut out.problems,
+        );
         let page = render(&report, &out.problems);
         output::write(&self.output, REPORT, page.as_bytes())?;
         if self.json {
             out.json(ReportJson {
                 output: Some(path.to_string()),
+                savings: Some(report.savings),
+                breakdown: Some(report.breakdown),
                 sizes: Some(report.sizes),
             });
         } else {

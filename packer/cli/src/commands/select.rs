@@ -11,8 +11,9 @@ use kernpack_formats::gpus::DriverVersion;
 use kernpack_formats::select::explain;
 use kernpack_tools::devices;
 use kernpack_tools::judge::select::{ChosenImage, SelectedPlatform, select};
+use kernpack_tools::judge::source::with_source;
 
-use crate::options;
+use crate::options::{self, Globs};
 use crate::terminal::{Status, Terminal};
 
 /// Show which image of each module a GPU gets, and why not the others
@@ -27,9 +28,11 @@ pub(crate) struct Args {
     /// The GPU, as 8.6, sm_86, A100 or gfx942, or several [default: this machine's]
     #[arg(long, alias = "gpus")]
     gpu: Vec<String>,
-    /// The driver, as 12.4 or 550 [default: the newest for the GPU]
+    /// The driver, as 12.4, 550 or 'JetPack 6.2' [default: the newest for the GPU]
     #[arg(long, value_name = "VERSION", value_parser = DriverVersion::parse)]
     driver: Option<DriverVersion>,
+    #[command(flatten)]
+    globs: Globs,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -38,7 +41,8 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
         let gpus = options::gpu_list(&self.gpu, gpus::parse_named, out)?;
-        let contents = options::read(&self.file, Hashing::Eager, out)?;
+        let mut contents = options::read(&self.file, Hashing::Eager, out)?;
+        options::choose(&mut contents, &self.globs.into(), out)?;
         let platforms = devices::platforms(gpus.as_deref(), self.driver)?;
         let platforms =
             Vec::from_iter(platforms.iter().map(|platform| select(&contents, platform)));
@@ -60,11 +64,10 @@ fn print(platform: &SelectedPlatform<'_>, out: &mut Terminal) {
         *modules_by_name.entry(module.module).or_default() += 1;
     }
     for module in &platform.modules {
-        let name = match modules_by_name[module.module] {
-            1 => module.module.to_owned(),
-            _ => format!("{} in {}", module.module, module.library),
-        };
-        let name = printable(&name);
+        let mut name = with_source(module.module, &module.source);
+        if modules_by_name[module.module] > 1 {
+            name += &format!(" in {}", printable(module.library));
+        }
         let chosen = match (&module.chosen, module.why_not_needed) {
             (Some(chosen), _) => describe(chosen),
             (None, Some(why)) if any_counts => {

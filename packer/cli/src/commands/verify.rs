@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use kernpack_core::scan::Hashing;
-use kernpack_core::text::{count, printable};
+use kernpack_core::text::count;
 use kernpack_core::{ErrorKind, Result, machine, read};
+use kernpack_tools::judge::source::with_source;
 use kernpack_tools::verify::{self, LoadOutcome, VerifiedGpu};
 
 use crate::progress::byte_bar;
@@ -56,7 +57,7 @@ impl Args {
 fn print(verified: &VerifiedGpu<'_>, out: &mut Terminal) {
     out.line(&verified.gpu.text);
     for module in &verified.modules {
-        let name = printable(module.module);
+        let name = with_source(module.module, &module.source);
         match &module.outcome {
             LoadOutcome::Loaded {
                 origin,

@@ -5,8 +5,15 @@ use kernpack_core::coverage::Reach;
 use kernpack_core::text::{printable, some_of};
 use kernpack_tools::judge::check::CheckedGpu;
 use kernpack_tools::judge::report::{Matrix, Report};
+use kernpack_tools::judge::source::some_sources;
 
-use super::{LEGEND, cell_word, headline};
+use super::{
+    LEGEND, SAVINGS_HEADINGS, SAVINGS_NOTE, SizeTable, cell_word, headline, saving_cells,
+    size_tables,
+};
+
+/// How many parts a table of sizes names. It scrolls.
+const ROWS: usize = 500;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("treemap.js");
@@ -17,6 +24,8 @@ pub(crate) fn render(report: &Report<'_>, problems: &[Error]) -> String {
     let problems: String = problems
         .map(|why| format!("<p class=\"problem\">Could not be read: {why}</p>\n"))
         .collect();
+    let savings = savings(report);
+    let tables: String = size_tables(report, ROWS).iter().map(size_table).collect();
     let matrices: String = report.matrices.iter().map(matrix).collect();
     let sizes = serde_json::to_string(&report.sizes).expect("sizes have only names and numbers");
     // Inside a script element, only `<` could end the data early.
@@ -35,14 +44,17 @@ pub(crate) fn render(report: &Report<'_>, problems: &[Error]) -> String {
 <body>
 <h1>GPU code in {name}</h1>
 <p>{headline}</p>
-{problems}<h2>Coverage</h2>
-{matrices}<p class="note">{LEGEND}</p>
-<h2>What takes the space</h2>
+{problems}{savings}<h2>What takes the space</h2>
+<div class="tables">
+{tables}</div>
+<h3>By library, target and kernel</h3>
 <div class="bar"><nav id="path" aria-label="Place in the treemap"></nav>
 <label><input type="checkbox" id="raw"> before compression</label></div>
 <div id="treemap"><noscript>The treemap needs JavaScript.</noscript></div>
 <p class="note">Click a box to look inside. A kernel's stored size is its share of its image's.</p>
-<table id="parts"></table>
+<div class="tall-table"><table id="parts"></table></div>
+<h2>Coverage</h2>
+{matrices}<p class="note">{LEGEND}</p>
 <script type="application/json" id="sizes">{sizes}</script>
 <script>
 {SCRIPT}</script>
@@ -50,6 +62,58 @@ pub(crate) fn render(report: &Report<'_>, problems: &[Error]) -> String {
 </html>
 "#
     )
+}
+
+fn savings(report: &Report<'_>) -> String {
+    if report.savings.is_empty() {
+        return String::new();
+    }
+    let headings = [&SAVINGS_HEADINGS[..], &["command"]].concat();
+    let rows = report.savings.iter().map(|saving| {
+        let cells = cells("td", &headings, &saving_cells(saving, report));
+        format!(
+            "<tr>{cells}<td><code>{}</code></td></tr>\n",
+            escape(&saving.command)
+        )
+    });
+    format!(
+        "<h2>What to cut</h2>\n<table class=\"sizes\" id=\"savings\">\n<tr>{}</tr>\n{}</table>\n<p class=\"note\">{SAVINGS_NOTE}</p>\n",
+        heading_cells(&headings),
+        String::from_iter(rows)
+    )
+}
+
+fn size_table(table: &SizeTable) -> String {
+    let rows = table
+        .rows
+        .iter()
+        .map(|row| format!("<tr>{}</tr>\n", cells("td", &table.headings, row)));
+    format!(
+        "<section><h3>{}</h3>\n<div class=\"tall-table\"><table class=\"sizes\">\n<tr>{}</tr>\n{}</table></div></section>\n",
+        table.title,
+        heading_cells(&table.headings),
+        String::from_iter(rows)
+    )
+}
+
+fn heading_cells(headings: &[&str]) -> String {
+    let texts = headings
+        .iter()
+        .map(|heading| heading.trim_start_matches('>').to_owned());
+    cells("th", headings, &Vec::from_iter(texts))
+}
+
+/// A row's cells. A leading `>` in a heading marks a column of numbers.
+fn cells(tag: &str, headings: &[&str], texts: &[String]) -> String {
+    let cell = |(heading, text): (&&str, &String)| {
+        let class = if heading.starts_with('>') {
+            " class=\"number\""
+        } else {
+            ""
+        };
+        format!("<{tag}{class}>{}</{tag}>", escape(text))
+    };
+    headings.iter().zip(texts).map(cell).collect()
 }
 
 fn matrix(matrix: &Matrix<'_>) -> String {
@@ -88,10 +152,10 @@ fn details(cell: &CheckedGpu<'_>) -> String {
     }
     let mut text = format!("{} gets {}", cell.gpu, some_of(&cell.images));
     if let Some(lowest) = cell.lowest_driver {
-        text += &format!("; lowest driver {lowest}");
+        text += &format!("; lowest driver {}", lowest.text_for(&cell.gpu));
     }
     if let missing @ 1.. = cell.missing_modules.len() {
-        let (total, names) = (cell.total_modules(), some_of(&cell.missing_modules));
+        let (total, names) = (cell.total_modules(), some_sources(&cell.missing_sources));
         text += &format!("; {missing} of {total} modules are missing: {names}");
     }
     text

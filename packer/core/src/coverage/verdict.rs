@@ -113,7 +113,7 @@ impl<'a> Verdict<'a> {
     }
 
     /// Each image but the chosen one, with the reason in words.
-    pub fn reasons(&self) -> impl Iterator<Item = (&'a Image, String)> {
+    pub fn reasons(&self, platform: &Platform) -> impl Iterator<Item = (&'a Image, String)> {
         let chosen = self.choice.map(|choice| &choice.image.info);
         let fallbacks = self.fallbacks.iter().filter_map(move |&image| {
             let reason = format!("fits, but is tried only if the {} is refused", chosen?);
@@ -121,9 +121,10 @@ impl<'a> Verdict<'a> {
         });
         let is_device_linked = !self.module.link_inputs.is_empty();
         fallbacks.chain(self.passed_over.iter().map(move |&(image, ref reason)| {
+            let reason = platform.text_of(reason);
             match is_device_linked && image.info.link_input {
                 true => (image, format!("in the link input, {reason}")),
-                false => (image, reason.to_string()),
+                false => (image, reason),
             }
         }))
     }

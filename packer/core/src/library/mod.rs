@@ -3,11 +3,16 @@
 //! These values say where each image lies, and do not hold its bytes, so gigabytes of GPU code are
 //! described in little memory.
 
+mod host;
 mod image;
+mod origin;
 mod relate;
 
+pub use host::{CudaLibrary, HostNeeds};
 pub(crate) use image::{EMPTIED_KEY, kernel_set};
 pub use image::{Image, Location, offload_container};
+pub use origin::Origin;
+pub(crate) use origin::{kernel_names, source_files};
 pub(crate) use relate::{compare_tile_ir, group_bare_images};
 
 use kernpack_formats::select::{Chooser, Rules};
@@ -74,6 +79,8 @@ pub struct Module {
     pub format: ModuleFormat,
     /// The sorted [stable](crate::symbol::stable) names of its kernels. Packs do not show them.
     pub(crate) kernel_names: Vec<String>,
+    /// The sorted names of the source files that its symbols name. Packs do not show them.
+    pub(crate) source_files: Vec<String>,
     /// In an object file, the symbols through which `-rdc` code registers with its device link.
     pub(crate) link_symbols: Vec<String>,
 }
@@ -177,6 +184,31 @@ impl Library {
         self.modules.iter().flat_map(|module| &module.images)
     }
 
+    /// Keeps the chosen modules, and the link input that they fall back on.
+    pub fn retain_modules(&mut self, is_chosen: &[bool]) {
+        let mut stays = is_chosen.to_vec();
+        for (module, _) in self
+            .modules
+            .iter()
+            .zip(is_chosen)
+            .filter(|(_, chosen)| **chosen)
+        {
+            module
+                .link_inputs
+                .iter()
+                .for_each(|&input| stays[input] = true);
+        }
+        let kept = Vec::from_iter((0..stays.len()).filter(|&position| stays[position]));
+        let mut stays = stays.into_iter();
+        self.modules.retain(|_| stays.next() == Some(true));
+        for module in &mut self.modules {
+            let inputs = module.link_inputs.iter();
+            module.link_inputs = inputs
+                .filter_map(|old| kept.binary_search(old).ok())
+                .collect();
+        }
+    }
+
     /// How many bytes of its file the images take.
     pub fn stored_size(&self) -> u64 {
         self.images().map(|image| image.stored_size).sum()
@@ -201,6 +233,7 @@ impl Module {
             link_inputs: Vec::new(),
             format,
             kernel_names: Vec::new(),
+            source_files: Vec::new(),
             link_symbols: Vec::new(),
         }
     }

@@ -28,6 +28,7 @@ pub(crate) fn group_bare_images(modules: &mut Vec<Module>) {
             let position = *positions.entry((kernels, *seen)).or_insert_with(|| {
                 modules.push(Module {
                     kernel_names: module.kernel_names.clone(),
+                    source_files: module.source_files.clone(),
                     ..Module::unnamed(ModuleFormat::Bare, Vec::new())
                 });
                 modules.len() - 1

@@ -18,7 +18,7 @@ pub const FILE_NAME: &str = "kernpack.toml";
 const TOP_KEYS: &[&str] = &["output", "inputs", "arch", "flags", "level", "gpus", "meta", "module", "check"];
 const MODULE_KEYS: &[&str] = &["name", "inputs", "arch", "flags", "meta"];
 #[rustfmt::skip]
-const CHECK_KEYS: &[&str] = &["gpus", "driver", "native", "allow-partial", "max-size", "only"];
+const CHECK_KEYS: &[&str] = &["gpus", "driver", "native", "allow-partial", "max-size", "only", "exclude", "baseline"];
 
 pub fn is_manifest(path: &Path) -> bool {
     path.extension()

@@ -45,7 +45,7 @@ impl Document {
 
 impl Value {
     /// Reads a TOML file as one value.
-    pub(super) fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path) -> Result<Self> {
         let bytes = fs::read(path).within(path.display())?;
         let text = kernpack_formats::text::decode(&bytes).into_owned();
         let document = Arc::new(Document {
@@ -136,7 +136,7 @@ impl Value {
     }
 
     /// Fails unless this is a table that has no other keys than the `known` ones.
-    pub(super) fn check_keys(&self, known: &[&str]) -> Result<()> {
+    pub fn check_keys(&self, known: &[&str]) -> Result<()> {
         for (key, offset, _) in self.entries()? {
             if !known.contains(&key.as_str()) {
                 let known = known.join("`, `");

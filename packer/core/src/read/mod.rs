@@ -3,6 +3,8 @@
 //! [`tree`] yields the files and [`scan`] the modules of each. What is left to do here is to name the
 //! modules, and to group them into libraries.
 
+#[cfg(feature = "archives")]
+pub mod download;
 pub mod names;
 
 use std::collections::BTreeMap;

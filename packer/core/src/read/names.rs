@@ -44,6 +44,38 @@ pub(super) fn assign(modules: &mut [Module], place: &Place) {
     }
 }
 
+/// Whether a module's name ends in the hash that tells a file's modules apart, which says nothing to people.
+pub fn is_hash(name: &str) -> bool {
+    name.rsplit_once('/').is_some_and(|(_, suffix)| {
+        let hash = suffix.split('-').next().unwrap_or_default();
+        hash.len() == HASH_DIGITS && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+    })
+}
+
+/// A library's path without the parts that differ between the builds and releases of one project:
+/// versions, Python's tags, and the hash that auditwheel adds.
+pub fn stable_path(path: &str) -> String {
+    let file_name = tree::file_name(path);
+    let own = file_name
+        .split('.')
+        .find(|part| !part.is_empty())
+        .unwrap_or_default();
+    let own = match own.rsplit_once('-') {
+        Some((own, hash)) if hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => own,
+        _ => own,
+    };
+    let is_in_number = |c: char| c.is_ascii_digit() || c == '.';
+    let (mut stable, mut folders) = (String::new(), &path[..path.len() - file_name.len()]);
+    while let Some(start) = folders.find(|c: char| c.is_ascii_digit()) {
+        let (before, rest) = folders.split_at(start);
+        let number = &rest[..rest.find(|c| !is_in_number(c)).unwrap_or(rest.len())];
+        let number = number.trim_end_matches('.');
+        stable.extend([before, if number.contains('.') { "*" } else { number }]);
+        folders = &rest[number.len()..];
+    }
+    stable + folders + own
+}
+
 /// A file's path in the input, in which each archive on the way stands as a folder.
 fn path_in_input(place: &Place) -> String {
     let names = place.plain_names().into_iter();
@@ -174,6 +206,18 @@ fn parse_target(word: &str) -> Option<NamedTarget> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_stable_path_has_no_version_tag_or_hash() {
+        for (path, stable) in [
+            ("k/_C.cpython-312-x86_64-linux-gnu.so", "k/_C"),
+            ("k.libs/libk-1a2b3c4d.so.1.2", "k.libs/libk"),
+            ("k-1.2.3.data/cu13/libk_sm90.so", "k-*.data/cu13/libk_sm90"),
+            ("libk-cuda.so", "libk-cuda"),
+        ] {
+            assert_eq!(stable_path(path), stable);
+        }
+    }
 
     #[test]
     fn a_module_is_named_after_its_file_without_the_target() {

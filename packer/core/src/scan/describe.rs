@@ -7,17 +7,14 @@ use std::sync::Arc;
 use kernpack_formats::fatbin::{Entry, Fatbin, Member};
 use kernpack_formats::pack::Reader;
 use kernpack_formats::store::Contention;
-use kernpack_formats::{
-    Digest, ImageInfo, ImageKind, KernelInfo, amdgpu, cubin, parallel, ptx, spirv, tile,
-};
+use kernpack_formats::{Digest, ImageInfo, ImageKind, parallel};
 
 use super::locate::{ContainerKind, Found, at_offset};
 use crate::error::{self, Context, Error, Result};
 use crate::library::{
-    EMPTIED_KEY, FatbinSite, Image, Location, Module, ModuleFormat, compare_tile_ir, kernel_set,
-    offload_container,
+    EMPTIED_KEY, FatbinSite, Image, Location, Module, ModuleFormat, compare_tile_ir, kernel_names,
+    kernel_set, offload_container, source_files,
 };
-use crate::symbol;
 use crate::text::some_of;
 use crate::tree::{Blob, Place, shelve};
 
@@ -30,8 +27,14 @@ pub enum Hashing {
     Lazy,
 }
 
-/// An image, and the sorted stable names of its kernels.
-type Described = (Image, Vec<String>);
+/// An image, with what its symbols name.
+type Described = (Image, Names);
+
+struct Names {
+    /// Sorted, and [stable](crate::symbol::stable).
+    kernels: Vec<String>,
+    source_files: BTreeSet<String>,
+}
 
 /// The modules of a container in the file at `place`, and the errors of its damaged parts.
 pub(super) fn container(
@@ -206,6 +209,7 @@ impl Describer<'_> {
         location: Location,
     ) -> Result<Described> {
         let names = kernel_names(info.kind, bytes)?;
+        let source_files = source_files(info.kind, bytes);
         let image = Image {
             info,
             place: self.place.clone(),
@@ -215,25 +219,15 @@ impl Describer<'_> {
             known_digest: (self.hashing == Hashing::Eager).then(|| Digest::of(bytes)),
             kernel_set: names.as_deref().map(kernel_set),
         };
-        Ok((image, names.unwrap_or_default()))
+        let kernels = names.unwrap_or_default();
+        Ok((
+            image,
+            Names {
+                kernels,
+                source_files,
+            },
+        ))
     }
-}
-
-/// The sorted [stable](symbol::stable) names of an image's kernels, if its kind shows them.
-fn kernel_names(kind: ImageKind, bytes: &[u8]) -> Result<Option<Vec<String>>> {
-    let names_of =
-        |kernels: Vec<KernelInfo>| kernels.into_iter().map(|kernel| kernel.name).collect();
-    let names: Vec<String> = match kind {
-        ImageKind::CUBIN => cubin::kernel_names(bytes)?,
-        ImageKind::HSACO => amdgpu::kernel_names(bytes)?,
-        ImageKind::PTX => names_of(ptx::kernels(bytes)?),
-        ImageKind::TILE_IR => names_of(tile::kernels(bytes)?),
-        ImageKind::SPIRV => names_of(spirv::kernels(bytes)?),
-        _ => return Ok(None),
-    };
-    let mut names: Vec<String> = names.iter().map(|name| symbol::stable(name)).collect();
-    names.sort_unstable();
-    Ok(Some(names))
 }
 
 /// The one module of these images, or no module if there are no images.
@@ -243,9 +237,14 @@ fn module(format: ModuleFormat, described: Vec<Described>) -> Vec<Module> {
         return Vec::new();
     }
     compare_tile_ir(&mut images);
-    let names: BTreeSet<String> = names.into_iter().flatten().collect();
+    let (mut kernels, mut source_files) = (BTreeSet::new(), BTreeSet::new());
+    for names in names {
+        kernels.extend(names.kernels);
+        source_files.extend(names.source_files);
+    }
     vec![Module {
-        kernel_names: names.into_iter().collect(),
+        kernel_names: Vec::from_iter(kernels),
+        source_files: Vec::from_iter(source_files),
         ..Module::unnamed(format, images)
     }]
 }

@@ -125,6 +125,13 @@ impl Blob {
         }
     }
 
+    /// Whether this was sliced from `outer`.
+    pub fn is_part_of(&self, outer: &Self) -> bool {
+        Arc::ptr_eq(&self.whole, &outer.whole)
+            && outer.range.start <= self.range.start
+            && self.range.end <= outer.range.end
+    }
+
     /// Where this part lies in `outer`, from which it must have been sliced. Else this panics.
     pub fn range_in(&self, outer: &Self) -> Range<usize> {
         assert!(Arc::ptr_eq(&self.whole, &outer.whole));

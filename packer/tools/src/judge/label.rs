@@ -9,7 +9,7 @@ use kernpack_formats::{Digest, ImageInfo, ImageKind, Target, Version};
 use serde::Serialize;
 
 /// The kind and target of some images. `Display` gives `sm_90a cubin`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ImageLabel {
     pub kind: ImageKind,
     pub target: Target,

@@ -8,6 +8,7 @@ use kernpack_formats::{KernelInfo, parallel};
 use serde::Serialize;
 
 use super::label::ImageIdentity;
+use super::source::Sources;
 use crate::demangle::demangle;
 
 #[derive(Serialize)]
@@ -16,6 +17,7 @@ pub struct ListedImage<'a> {
     pub image: &'a Image,
     member: String,
     pub module: &'a str,
+    pub source: String,
     #[serde(flatten)]
     identity: ImageIdentity,
     stored_size: u64,
@@ -48,7 +50,9 @@ pub struct ListedKernel {
 
 /// The images of a library, without their kernels.
 pub fn images(library: &Library) -> Vec<ListedImage<'_>> {
-    images_by_module(library).map(listed_image).collect()
+    let sources = Sources::new(&library.modules);
+    let listed = |(module, image)| listed_image(module, image, &sources);
+    images_by_module(library).map(listed).collect()
 }
 
 /// The images of a library with their kernels. What cannot be decoded goes to `problems`.
@@ -56,9 +60,10 @@ pub fn images_with_kernels<'a>(
     library: &'a Library,
     problems: &mut Vec<Error>,
 ) -> Vec<ListedImage<'a>> {
+    let sources = Sources::new(&library.modules);
     let listed = |(module, image, kernels): (_, _, Vec<_>)| ListedImage {
         kernels: Some(kernels.into_iter().map(listed_kernel).collect()),
-        ..listed_image((module, image))
+        ..listed_image(module, image, &sources)
     };
     kernels(library, problems).into_iter().map(listed).collect()
 }
@@ -87,12 +92,17 @@ fn images_by_module(library: &Library) -> impl Iterator<Item = (&Module, &Image)
         .flat_map(|module| module.images.iter().map(move |image| (module, image)))
 }
 
-fn listed_image<'a>((module, image): (&'a Module, &'a Image)) -> ListedImage<'a> {
+fn listed_image<'a>(
+    module: &'a Module,
+    image: &'a Image,
+    sources: &Sources<'_>,
+) -> ListedImage<'a> {
     let info = &image.info;
     ListedImage {
         image,
         member: image.place.relative(),
         module: &module.name,
+        source: sources.of(module),
         identity: image.into(),
         stored_size: image.stored_size,
         compression: image.compression(),

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use kernpack_core::coverage::{Choice, Coverage, Verdict};
-use kernpack_core::library::Module;
+use kernpack_core::library::{HostNeeds, Module};
 use kernpack_formats::Version;
-use kernpack_formats::gpus::{DriverVersion, nvidia};
+use kernpack_formats::gpus::{DriverVersion, Gpu, jetpack, nvidia};
 use kernpack_formats::select::{Api, Cuda, Platform, Reason};
 use serde::Serialize;
 
@@ -36,6 +36,8 @@ pub enum Cause {
     Zstd,
     /// A fatbin entry that holds several images.
     Concatenated,
+    /// A shared library of this version of CUDA, which the host file imports or is.
+    CudaLibrary(Version),
 }
 
 impl LowestDriver {
@@ -51,17 +53,40 @@ impl LowestDriver {
 
     /// The oldest driver on which at least one GPU reaches the best coverage that a library offers.
     pub fn of_library(modules: &[Module]) -> Option<Self> {
-        Self::of_survey(&Coverage::survey(modules, None))
+        Self::of_survey(&Coverage::survey(modules, None)).map(|(lowest, _)| lowest)
     }
 
-    /// As [`of_library`](Self::of_library), given the library's survey.
-    pub(super) fn of_survey(survey: &[Coverage<'_>]) -> Option<Self> {
+    /// As [`of_library`](Self::of_library), given the library's survey. It also returns that GPU.
+    pub(super) fn of_survey(survey: &[Coverage<'_>]) -> Option<(Self, Gpu)> {
         let nvidia = survey.iter().filter(|row| row.platform.cuda().is_some());
         let best = nvidia.clone().map(Coverage::reach).max()?;
         let lowest = nvidia
             .filter(|row| row.reach() == best)
-            .filter_map(Self::of);
-        lowest.min_by_key(|lowest| (lowest.driver, lowest.cause == Cause::Gpu))
+            .filter_map(|row| Some((Self::of(row)?, row.gpu.clone())));
+        lowest.min_by_key(|(lowest, _)| (lowest.driver, lowest.cause == Cause::Gpu))
+    }
+
+    /// This driver, or the one that the host file needs, whichever is newer.
+    #[must_use]
+    pub fn with_host(self, host: &HostNeeds) -> Self {
+        let needed = host.cuda_library.as_ref().map(|library| library.driver);
+        match needed.and_then(|driver| Some((driver, driver.cuda()?))) {
+            Some((driver, cuda)) if driver > self.driver => Self {
+                driver,
+                cause: Cause::CudaLibrary(cuda),
+            },
+            _ => self,
+        }
+    }
+
+    /// As `Display`, but for a Jetson in terms of CUDA and JetPack.
+    pub fn text_for(self, gpu: &Gpu) -> String {
+        match *gpu {
+            Gpu::Nvidia(gpu) if jetpack::is_jetson(gpu) => {
+                format!("{}, for {}", self.driver.phrase_for(gpu), self.cause)
+            }
+            _ => self.to_string(),
+        }
     }
 
     /// Starts at the oldest driver, and raises it by the least step that helps, until each of these
@@ -138,6 +163,7 @@ impl fmt::Display for Cause {
             Self::TileCompiler => f.write_str("Tile IR on this GPU"),
             Self::Zstd => f.write_str("zstd"),
             Self::Concatenated => f.write_str("concatenated entries"),
+            Self::CudaLibrary(version) => write!(f, "the libraries of CUDA {version}"),
         }
     }
 }
@@ -162,6 +188,7 @@ impl From<LowestDriver> for SerializedDriver {
                 Cause::TileIr(_) | Cause::TileCompiler => "tileir",
                 Cause::Zstd => "zstd",
                 Cause::Concatenated => "concatenated",
+                Cause::CudaLibrary(_) => "cuda_library",
             },
             text: lowest.to_string(),
         }

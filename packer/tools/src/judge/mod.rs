@@ -3,6 +3,7 @@
 //! These functions open no file and read no environment. What one GPU gets from one library comes
 //! from [`kernpack_core::coverage`].
 
+pub mod breakdown;
 pub mod check;
 pub mod diff;
 pub mod keep;
@@ -12,5 +13,7 @@ pub mod lowest_driver;
 pub mod only;
 pub mod report;
 pub mod requirements;
+pub mod savings;
 pub mod select;
 pub mod sizes;
+pub mod source;

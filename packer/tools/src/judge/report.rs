@@ -3,15 +3,26 @@
 use kernpack_core::Error;
 use kernpack_core::coverage::{Coverage, Reach};
 use kernpack_core::library::{Contents, Library};
+use kernpack_core::read::download::Download;
 use kernpack_formats::gpus::Gpu;
 use kernpack_formats::parallel;
 
-use super::check::CheckedLibrary;
+use super::breakdown::{Breakdown, Tally};
+use super::check::{CheckedLibrary, Subject};
+use super::list;
 use super::lowest_driver::LowestDriver;
+use super::only::Filter;
+use super::savings::{Saving, savings};
 use super::sizes::{self, SizeNode};
+use super::source::Sources;
 
 pub struct Report<'a> {
     pub size: u64,
+    /// The download bytes of the GPU code.
+    pub download_size: u64,
+    /// What to cut.
+    pub savings: Vec<Saving>,
+    pub breakdown: Breakdown,
     /// The coverage, for each vendor that the input has code for.
     pub matrices: Vec<Matrix<'a>>,
     /// What takes the space.
@@ -27,34 +38,74 @@ pub struct Matrix<'a> {
     pub rows: Vec<CheckedLibrary<'a>>,
 }
 
-/// Works out an input's coverage and sizes. What cannot be decoded goes to `problems`.
-pub fn report<'a>(contents: &'a Contents, problems: &mut Vec<Error>) -> Report<'a> {
+/// Works out an input's coverage, its sizes and what to cut. What cannot be decoded goes to `problems`.
+///
+/// `filter` has chosen its libraries. It is `None` if it has chosen among modules, which `slim` cannot.
+pub fn report<'a>(
+    contents: &'a Contents,
+    download: &Download,
+    filter: Option<&Filter>,
+    problems: &mut Vec<Error>,
+) -> Report<'a> {
     let surveys = parallel::map(&contents.libraries, |library| {
-        (library, Coverage::survey(&library.modules, None))
+        Coverage::survey(&library.modules, None)
     });
-    let matrices = ["NVIDIA", "AMD", "OpenCL"].map(|vendor| matrix(vendor, &surveys));
+    let matrices =
+        ["NVIDIA", "AMD", "OpenCL"].map(|vendor| matrix(vendor, &contents.libraries, &surveys));
+
+    let (mut tally, mut nodes) = (Tally::default(), Vec::new());
+    for (library, download) in contents.libraries.iter().zip(&download.libraries) {
+        let (images, sources) = (
+            list::kernels(library, problems),
+            Sources::new(&library.modules),
+        );
+        tally.add_modules(&library.modules, &sources);
+        for ((module, image, kernels), &bytes) in images.iter().zip(&download.images) {
+            tally.add_image(sources.of(module), image, bytes, kernels);
+        }
+        nodes.push(sizes::library_node(library, images));
+    }
+    // The libraries that a filter has left out are among the other files, and do have GPU code.
+    let is_whole = filter.is_some_and(Filter::is_empty);
+    let other_files = if is_whole {
+        &download.other_files[..]
+    } else {
+        &[]
+    };
     Report {
         size: contents.size,
+        download_size: download
+            .libraries
+            .iter()
+            .flat_map(|library| &library.images)
+            .sum(),
+        savings: filter.map_or(Vec::new(), |filter| {
+            savings(contents, download, &surveys, filter)
+        }),
+        breakdown: tally.finish(download, other_files, contents.size),
         matrices: matrices.into_iter().flatten().collect(),
-        sizes: sizes::tree(contents, problems),
+        sizes: sizes::input_node(contents, nodes),
     }
 }
 
 fn matrix<'a>(
     vendor: &'static str,
-    surveys: &[(&'a Library, Vec<Coverage<'a>>)],
+    libraries: &'a [Library],
+    surveys: &[Vec<Coverage<'a>>],
 ) -> Option<Matrix<'a>> {
     let is_vendors = |row: &&Coverage<'_>| vendor_of(&row.gpu) == vendor;
-    let all_rows = surveys.iter().flat_map(|(_, survey)| survey);
+    let all_rows = surveys.iter().flatten();
     let gpus = columns(all_rows.filter(is_vendors));
-    let mut surveys = Vec::from_iter(surveys);
+    let mut surveys = Vec::from_iter(libraries.iter().zip(surveys));
     surveys.retain(|(_, survey)| survey.iter().any(|row| is_vendors(&row)));
     let rows = parallel::map(surveys, |(library, survey)| {
-        let cells = gpus
-            .iter()
-            .map(|gpu| Coverage::of(&library.modules, gpu, None));
+        let subject = Subject::new(library);
+        let cells = gpus.iter().map(|gpu| {
+            let coverage = Coverage::of(&library.modules, gpu, None);
+            subject.row(&coverage, &coverage)
+        });
         let lowest_driver = LowestDriver::of_survey(survey).filter(|_| vendor == "NVIDIA");
-        CheckedLibrary::new(library, &Vec::from_iter(cells), lowest_driver)
+        subject.table(cells.collect(), lowest_driver)
     });
     (!rows.is_empty()).then_some(Matrix { vendor, gpus, rows })
 }

@@ -7,6 +7,7 @@ use kernpack_formats::select::Platform;
 use serde::Serialize;
 
 use super::label::{ImageIdentity, driver_of};
+use super::source::source_of;
 
 #[derive(Serialize)]
 pub struct SelectedPlatform<'a> {
@@ -22,6 +23,7 @@ pub struct SelectedPlatform<'a> {
 pub struct SelectedModule<'a> {
     pub library: &'a str,
     pub module: &'a str,
+    pub source: String,
     /// Whether it has code that the platform could need.
     pub counts: bool,
     /// The image that is tried first.
@@ -84,13 +86,16 @@ fn select_from<'a>(
     platform: &Platform,
 ) -> SelectedModule<'a> {
     let verdict = Verdict::of(&library.modules, module, platform);
-    let passed_over = verdict.reasons().map(|(image, reason)| PassedOverImage {
-        image: image.into(),
-        reason,
-    });
+    let passed_over = verdict
+        .reasons(platform)
+        .map(|(image, reason)| PassedOverImage {
+            image: image.into(),
+            reason,
+        });
     SelectedModule {
         library: &library.name,
         module: &module.name,
+        source: source_of(module),
         counts: verdict.counts,
         chosen: verdict.choice.map(|choice| ChosenImage {
             image: choice.image.into(),

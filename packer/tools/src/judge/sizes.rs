@@ -3,13 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use kernpack_core::Error;
-use kernpack_core::library::{Contents, Image, Library};
+use kernpack_core::library::{Contents, Image, Library, Module};
 use kernpack_formats::KernelInfo;
 use serde::Serialize;
 
 use super::label::ImageLabel;
-use super::list;
 use crate::demangle::demangle;
 
 /// How many kernels of a target are named. The others are summed up.
@@ -48,16 +46,18 @@ pub enum Part {
     Rest,
 }
 
-/// Breaks an input down. What cannot be decoded goes to `problems`.
-pub fn tree(contents: &Contents, problems: &mut Vec<Error>) -> SizeNode {
-    let node = |library| library_node(library, problems);
-    let libraries = contents.libraries.iter().map(node).collect();
+/// The node of a whole input, given those of its libraries.
+pub(super) fn input_node(contents: &Contents, libraries: Vec<SizeNode>) -> SizeNode {
     SizeNode::sum(contents.place.file_name(), Part::Input, libraries)
 }
 
-fn library_node(library: &Library, problems: &mut Vec<Error>) -> SizeNode {
+/// Breaks a library down, given each of its images with its kernels.
+pub(super) fn library_node(
+    library: &Library,
+    images: Vec<(&Module, &Image, Vec<KernelInfo>)>,
+) -> SizeNode {
     let mut targets: BTreeMap<(ImageLabel, bool), TargetSizes> = BTreeMap::new();
-    for (_, image, kernels) in list::kernels(library, problems) {
+    for (_, image, kernels) in images {
         let key = (ImageLabel::from(&image.info), image.info.link_input);
         targets.entry(key).or_default().add(image, kernels);
     }

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kernpack_core::library::Library;
-use kernpack_core::read::names;
 use kernpack_core::{Error, symbol};
 use kernpack_formats::ImageKind;
 use serde::Serialize;
 
-use super::pair::Item;
+use super::pair::{Key, key};
 use crate::demangle::{demangle, without_parameters};
 use crate::judge::label::ImageLabel;
 use crate::judge::list;
+use crate::judge::source::is_boilerplate;
 
 /// A kernel that came, went or changed in size.
 #[derive(Serialize)]
@@ -51,23 +51,43 @@ type Sizes = BTreeMap<ImageLabel, u64>;
 pub(super) struct Inventory<'a> {
     pub(super) library: &'a Library,
     sizes_by_symbol: BTreeMap<String, Sizes>,
-    /// Each module's kernels, by names that stay the same when their parameters change.
-    kernels_by_module: HashMap<&'a str, BTreeSet<String>>,
+    /// In the order of the library's modules.
+    pub(super) modules: Vec<ModuleKernels>,
+}
+
+/// The kernels of a module, for pairing it.
+#[derive(Clone, Default)]
+pub(super) struct ModuleKernels {
+    /// Each by a name that stays the same when its parameters change.
+    pub(super) kernels: BTreeSet<Key>,
+    /// Each by a name that stays the same when its template arguments change too.
+    pub(super) templates: BTreeSet<Key>,
 }
 
 impl<'a> Inventory<'a> {
     pub(super) fn of(library: &'a Library, problems: &mut Vec<Error>) -> Self {
         let mut sizes_by_symbol: BTreeMap<String, Sizes> = BTreeMap::new();
-        let mut kernels_by_module: HashMap<&str, BTreeSet<String>> = HashMap::new();
-        for (module, image, kernels) in list::kernels(library, problems) {
+        let mut modules = vec![ModuleKernels::default(); library.modules.len()];
+        let mut keys_by_symbol: HashMap<String, [Key; 2]> = HashMap::new();
+        let positions = (library.modules.iter().enumerate())
+            .flat_map(|(position, module)| module.images.iter().map(move |_| position));
+        for ((module, image, kernels), position) in
+            list::kernels(library, problems).into_iter().zip(positions)
+        {
             // In a linked file, link input only repeats the kernels of the device-linked modules.
             if image.info.link_input && !module.rules.linking {
                 continue;
             }
             for kernel in kernels {
                 let symbol = symbol::stable(&kernel.name);
-                let of_module = kernels_by_module.entry(&module.name).or_default();
-                of_module.insert(without_parameters(&symbol));
+                if !is_boilerplate(&symbol) {
+                    let keys =
+                        || [without_parameters(&symbol), symbol::template_name(&symbol)].map(key);
+                    let [own, template] =
+                        *keys_by_symbol.entry(symbol.clone()).or_insert_with(keys);
+                    modules[position].kernels.insert(own);
+                    modules[position].templates.insert(template);
+                }
                 // PTX repeats a kernel's symbol for each parameter. If the symbol depends on the
                 // build folder, so does the size.
                 let is_comparable = image.info.kind != ImageKind::PTX || symbol == kernel.name;
@@ -87,30 +107,8 @@ impl<'a> Inventory<'a> {
         Self {
             library,
             sizes_by_symbol,
-            kernels_by_module,
+            modules,
         }
-    }
-
-    /// The library, ready to be paired.
-    pub(super) fn item(&self) -> Item<'_> {
-        let name = &self.library.name;
-        let kernels = self.kernels_by_module.values().flatten();
-        Item {
-            names: [Some(name.clone()), Some(names::stem(name))],
-            kernels: kernels.map(String::as_str).collect(),
-        }
-    }
-
-    /// The library's modules, ready to be paired.
-    pub(super) fn modules(&self) -> Vec<Item<'_>> {
-        let items = self.library.modules.iter().map(|module| {
-            let kernels = self.kernels_by_module.get(&*module.name);
-            Item {
-                names: [Some(module.name.clone()), module.name_suffix.clone()],
-                kernels: kernels.into_iter().flatten().map(String::as_str).collect(),
-            }
-        });
-        items.collect()
     }
 }
 

@@ -1,27 +1,71 @@
 //! What changed between two releases.
 
 mod gpus;
+mod items;
 mod kernels;
 mod pair;
+mod size;
 
 use std::collections::{BTreeMap, HashSet};
 
 use kernpack_core::Error;
+use kernpack_core::coverage::gpus::shown;
 use kernpack_core::library::{Contents, Library, Module};
+use kernpack_core::read::download::Download;
+use kernpack_formats::gpus::{DriverVersion, Gpu};
+use kernpack_formats::parallel;
 use serde::Serialize;
 
 pub use gpus::{CoverageChange, DriverChange, GpuChange};
 pub use kernels::{KernelChange, SizeChange};
+pub use size::{CauseOfSize, SizeCause, SizeExplanation, SourceChange};
 
+use self::gpus::{Member, Releases};
+use self::items::Side;
 use self::kernels::Inventory;
 use super::label::ImageLabel;
 use super::lowest_driver::LowestDriver;
+use super::source::source_of;
+
+/// One side of a comparison.
+pub struct Release<'a> {
+    contents: &'a Contents,
+    download: Download,
+    /// The source of each module.
+    sources: Vec<String>,
+}
+
+impl<'a> Release<'a> {
+    pub fn new(contents: &'a Contents, download: Download) -> Self {
+        Self {
+            contents,
+            download,
+            sources: parallel::map(Vec::from_iter(contents.modules()), source_of),
+        }
+    }
+}
+
+/// What a project still promises. Whatever else a release gives up is shown, but is no loss.
+#[derive(Default)]
+pub struct Promise {
+    /// The GPUs. Without a list, every GPU that the old release served.
+    pub gpus: Option<Vec<Gpu>>,
+    /// The oldest driver. Without it, the lowest drivers of the old release.
+    pub driver: Option<DriverVersion>,
+}
+
+impl Promise {
+    fn covers(&self, gpu: &Gpu) -> bool {
+        self.gpus.as_ref().is_none_or(|gpus| gpus.contains(gpu))
+    }
+}
 
 #[derive(Serialize)]
 pub struct Diff<'a> {
     pub loss: bool,
     pub old_size: u64,
     pub new_size: u64,
+    pub size_change: SizeExplanation,
     pub libraries: Vec<LibraryDiff<'a>>,
 }
 
@@ -30,7 +74,7 @@ pub struct Diff<'a> {
 pub struct LibraryDiff<'a> {
     pub old: Option<&'a str>,
     pub new: Option<&'a str>,
-    /// Whether a module has lost a GPU, or a GPU needs a newer driver.
+    /// Whether one of its changes counts against the release.
     pub loss: bool,
     /// What GPUs get now that they did not get before, or the other way round.
     pub gpu_changes: Vec<GpuChange<'a>>,
@@ -40,6 +84,10 @@ pub struct LibraryDiff<'a> {
     pub modules_added: Vec<&'a str>,
     /// The modules that have no counterpart in the new release.
     pub modules_removed: Vec<&'a str>,
+    /// The source of each added module.
+    pub sources_added: Vec<&'a str>,
+    /// The source of each removed module.
+    pub sources_removed: Vec<&'a str>,
     pub targets: Vec<TargetSize>,
     /// The kernels that came, went or changed in size, the largest change first.
     pub kernels: Vec<KernelChange>,
@@ -71,70 +119,181 @@ impl LibraryDiff<'_> {
 }
 
 /// Compares each library with its counterpart. What cannot be decoded goes to `problems`.
-pub fn diff<'a>(old: &'a Contents, new: &'a Contents, problems: &mut Vec<Error>) -> Diff<'a> {
-    let mut inventory = |library| Inventory::of(library, problems);
-    let old_libraries: Vec<_> = old.libraries.iter().map(&mut inventory).collect();
-    let new_libraries: Vec<_> = new.libraries.iter().map(&mut inventory).collect();
-    let counterparts = pair_libraries(&old_libraries, &new_libraries);
-    let kept_or_removed = (old_libraries.iter().zip(&counterparts))
-        .map(|(old, new)| compare(Some(old), new.map(|new| &new_libraries[new])));
-    let added = (0..new_libraries.len()).filter(|&new| !counterparts.contains(&Some(new)));
-    let added = added.map(|new| compare(None, Some(&new_libraries[new])));
-    let libraries: Vec<_> = kept_or_removed.chain(added).collect();
+pub fn diff<'a>(
+    old: &'a Release<'_>,
+    new: &'a Release<'_>,
+    promise: &Promise,
+    problems: &mut Vec<Error>,
+) -> Diff<'a> {
+    let [old_libraries, new_libraries] = [old, new].map(|side| {
+        let libraries = side.contents.libraries.iter();
+        Vec::from_iter(libraries.map(|library| Inventory::of(library, problems)))
+    });
+    let pairs = pair_libraries(&old_libraries, &new_libraries);
+    let (old_members, old_items) = members(old, &old_libraries, &pairs, Side::Old);
+    let (new_members, new_items) = members(new, &new_libraries, &pairs, Side::New);
+    let successors = pair::successors(&old_items, &new_items);
+    let releases = Releases {
+        old: old_members,
+        new: new_members,
+        continued: successors.iter().flatten().flatten().copied().collect(),
+        successors,
+    };
+
+    let mut gpus = shown(old.contents.images().chain(new.contents.images()));
+    let promised = promise.gpus.iter().flatten();
+    gpus.extend(Vec::from_iter(
+        promised.filter(|gpu| !gpus.contains(gpu)).cloned(),
+    ));
+    let mut libraries = parallel::map(&pairs, |[old, new]| {
+        compare(
+            old.map(|old| &old_libraries[old]),
+            new.map(|new| &new_libraries[new]),
+            &gpus,
+            promise,
+        )
+    });
+    add_modules(&mut libraries, &releases);
+    add_gpu_changes(&mut libraries, &releases, &gpus, promise);
     Diff {
         loss: libraries.iter().any(|library| library.loss),
-        old_size: old.size,
-        new_size: new.size,
+        old_size: old.contents.size,
+        new_size: new.contents.size,
+        size_change: size::explain(old, new),
         libraries,
     }
 }
 
-/// For each old library, the position of its counterpart among the new ones.
-fn pair_libraries(old: &[Inventory<'_>], new: &[Inventory<'_>]) -> Vec<Option<usize>> {
+/// The positions of a library in the old and in the new release.
+type Pair = [Option<usize>; 2];
+
+/// Each old library with its counterpart, and then the libraries that are new.
+fn pair_libraries(old: &[Inventory<'_>], new: &[Inventory<'_>]) -> Vec<Pair> {
     // Where each release has one library, those two are counterparts whatever their names.
     if old.len() == 1 && new.len() == 1 {
-        return vec![Some(0)];
+        return vec![[Some(0); 2]];
     }
-    let [old, new] = [old, new].map(|side| Vec::from_iter(side.iter().map(Inventory::item)));
-    pair::one_to_one(&old, &new)
+    let [old, new] = [old, new].map(|side| Vec::from_iter(side.iter().map(items::of_library)));
+    let counterparts = pair::one_to_one(&old, &new);
+    let taken: HashSet<usize> = counterparts.iter().flatten().copied().collect();
+    let added = (0..new.len()).filter(|new| !taken.contains(new));
+    let kept_or_removed = (0..).zip(counterparts).map(|(old, new)| [Some(old), new]);
+    kept_or_removed
+        .chain(added.map(|new| [None, Some(new)]))
+        .collect()
 }
 
-fn compare<'a>(old: Option<&Inventory<'a>>, new: Option<&Inventory<'a>>) -> LibraryDiff<'a> {
-    let [old_items, new_items] =
-        [old, new].map(|side| side.map(Inventory::modules).unwrap_or_default());
-    let successors = pair::one_to_many(&old_items, &new_items);
-    let continued: HashSet<usize> = successors.iter().flatten().copied().collect();
-    let kernels = kernels::changes(old, new);
+/// All modules of a release, and what each is known by.
+fn members<'a>(
+    release: &'a Release<'_>,
+    libraries: &[Inventory<'a>],
+    pairs: &[Pair],
+    side: Side,
+) -> (Vec<Member<'a>>, Vec<pair::Item>) {
+    let pair_of_library =
+        (pairs.iter().enumerate()).filter_map(|(pair, sides)| Some((sides[side as usize]?, pair)));
+    let (mut members, mut items, mut sources) = (Vec::new(), Vec::new(), release.sources.iter());
+    for (position, pair) in BTreeMap::from_iter(pair_of_library) {
+        let library = libraries[position].library;
+        let modules = library.modules.iter().zip(&mut sources);
+        members.extend(modules.map(|(module, source)| Member {
+            library,
+            pair,
+            module,
+            source,
+        }));
+        items.extend(items::of_modules(&libraries[position], pair, side));
+    }
+    (members, items)
+}
 
+/// What can be told of a library and its counterpart without pairing their modules.
+fn compare<'a>(
+    old: Option<&Inventory<'a>>,
+    new: Option<&Inventory<'a>>,
+    gpus: &[Gpu],
+    promise: &Promise,
+) -> LibraryDiff<'a> {
+    let kernels = kernels::changes(old, new);
     let [old, new]: [Option<&'a Library>; 2] = [old, new].map(|side| Some(side?.library));
-    let [old_modules, new_modules] =
-        [old, new].map(|side| side.map_or(&[][..], |library| &library.modules));
-    let (gpu_changes, driver_changes) = gpus::changes(old_modules, new_modules, &successors);
-    let is_lost = |gpus: &GpuChange<'_>| gpus.change == CoverageChange::Lost;
+    let driver_changes = (old.zip(new)).map_or(Vec::new(), |(old, new)| {
+        gpus::driver_changes(old, new, gpus, promise)
+    });
+    let lowest = |library: &Library| {
+        Some(LowestDriver::of_library(&library.modules)?.with_host(&library.host_needs()))
+    };
     LibraryDiff {
         old: old.map(|library| library.name.as_str()),
         new: new.map(|library| library.name.as_str()),
-        loss: gpu_changes.iter().any(is_lost) || driver_changes.iter().any(|gpus| gpus.rose),
-        gpu_changes,
+        loss: driver_changes.iter().any(|change| change.loss),
+        gpu_changes: Vec::new(),
         lowest_driver: OldAndNew {
-            old: LowestDriver::of_library(old_modules),
-            new: LowestDriver::of_library(new_modules),
+            old: old.and_then(lowest),
+            new: new.and_then(lowest),
         },
         driver_changes,
-        modules_added: module_names(new_modules, |module| !continued.contains(&module)),
-        modules_removed: module_names(old_modules, |module| successors[module].is_empty()),
-        targets: target_sizes([old_modules, new_modules]),
+        modules_added: Vec::new(),
+        modules_removed: Vec::new(),
+        sources_added: Vec::new(),
+        sources_removed: Vec::new(),
+        targets: target_sizes(
+            [old, new].map(|side| side.map_or(&[][..], |library| &library.modules)),
+        ),
         kernels,
     }
 }
 
-/// The names of the modules at the chosen positions, without those that `slim` has emptied.
-fn module_names(modules: &[Module], is_chosen: impl Fn(usize) -> bool) -> Vec<&str> {
-    let chosen = modules
+/// Lists the modules that came and went, without those that `slim` has emptied.
+fn add_modules<'a>(libraries: &mut [LibraryDiff<'a>], releases: &Releases<'a>) {
+    for (member, successors) in releases.old.iter().zip(&releases.successors) {
+        if successors.is_empty() && !member.module.is_emptied() {
+            libraries[member.pair]
+                .modules_removed
+                .push(&member.module.name);
+            libraries[member.pair].sources_removed.push(member.source);
+        }
+    }
+    for (position, member) in releases.new.iter().enumerate() {
+        if !releases.continued.contains(&position) && !member.module.is_emptied() {
+            libraries[member.pair]
+                .modules_added
+                .push(&member.module.name);
+            libraries[member.pair].sources_added.push(member.source);
+        }
+    }
+}
+
+/// Lists what each GPU gains and loses, once for all GPUs on which the same happens to the same modules.
+fn add_gpu_changes<'a>(
+    libraries: &mut [LibraryDiff<'a>],
+    releases: &Releases<'a>,
+    gpus: &[Gpu],
+    promise: &Promise,
+) {
+    let mut gpus_by_change: BTreeMap<_, Vec<Gpu>> = BTreeMap::new();
+    for (gpu, changes) in gpus
         .iter()
-        .enumerate()
-        .filter(|&(position, module)| is_chosen(position) && !module.images.is_empty());
-    chosen.map(|(_, module)| module.name.as_str()).collect()
+        .zip(parallel::map(gpus, |gpu| releases.changes_on(gpu)))
+    {
+        for ((pair, change), modules) in changes {
+            let is_accepted = !(change.is_loss() && promise.covers(gpu));
+            gpus_by_change
+                .entry((pair, change, is_accepted, modules))
+                .or_default()
+                .push(gpu.clone());
+        }
+    }
+    for ((pair, change, is_accepted, modules), gpus) in gpus_by_change {
+        let (modules, sources) = modules.into_iter().unzip();
+        libraries[pair].loss |= !is_accepted;
+        libraries[pair].gpu_changes.push(GpuChange {
+            change,
+            loss: !is_accepted,
+            gpus,
+            modules,
+            sources,
+        });
+    }
 }
 
 fn target_sizes(old_and_new: [&[Module]; 2]) -> Vec<TargetSize> {
