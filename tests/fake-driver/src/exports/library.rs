@@ -60,6 +60,25 @@ extern "C" fn cuLibraryGetModule(module: Out<Handle>, handle: Handle) -> Status 
     })
 }
 
+/// The handle is new at each call, and no other call accepts it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuLibraryGetKernel(
+    kernel: Out<Handle>,
+    handle: Handle,
+    name: *const std::ffi::c_char,
+) -> Status {
+    since(FIRST, |driver| {
+        // SAFETY: `cuda.h` requires `name` to be a C string, and it is used only during this call.
+        let name = unsafe { super::module::symbol(name) }?;
+        let library = (driver.libraries.get(&handle)).ok_or(Status::INVALID_HANDLE)?;
+        let mut loaded = library.verdicts.iter().flat_map(|verdict| &verdict.outcome);
+        if !loaded.any(|symbols| symbols.kernels.iter().any(|own| own == name)) {
+            return Err(Status::NOT_FOUND);
+        }
+        put(kernel, driver.new_handle())
+    })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn cuLibraryUnload(handle: Handle) -> Status {
     since(FIRST, |driver| {

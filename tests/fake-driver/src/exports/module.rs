@@ -67,7 +67,7 @@ extern "C" fn cuModuleUnload(handle: Handle) -> Status {
 
 /// # Safety
 /// `name` must be null or a C string that outlives the result.
-unsafe fn symbol<'a>(name: *const c_char) -> Result<&'a str> {
+pub(super) unsafe fn symbol<'a>(name: *const c_char) -> Result<&'a str> {
     if name.is_null() {
         return Err(Status::INVALID_VALUE);
     }
