@@ -21,6 +21,7 @@ mod codec;
 pub mod cubin;
 #[cfg(feature = "containers")]
 mod decompress;
+pub mod demangle;
 pub mod digest;
 pub mod elf;
 pub mod error;

@@ -8,6 +8,9 @@ use crate::{Error, ImageInfo, ImageKind, KernelInfo, Result, Version, target};
 /// The first bytes of the bytecode.
 pub const MAGIC: [u8; 8] = *b"\x7fTileIR\0";
 
+/// What is added to the name of a source's module, to name the module of its tile kernels.
+pub const MODULE_SUFFIX: &str = ".tile";
+
 /// The ids of sections.
 mod section {
     pub(super) const END: u8 = 0;

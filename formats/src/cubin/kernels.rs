@@ -49,6 +49,21 @@ pub fn kernel_names(cubin: &[u8]) -> Result<Vec<String>> {
         .collect())
 }
 
+/// The names of the variables in global and constant memory, the compiler's own included.
+pub fn variable_names(cubin: &[u8]) -> Result<Vec<String>> {
+    let elf = Elf::parse(cubin)?;
+    let is_variable = |symbol: &&Symbol<'_>| {
+        let section = elf.sections.get(symbol.section as usize);
+        let memory = section.map_or(&[][..], |section| section.name);
+        symbol.kind == STT_OBJECT
+            && symbol.size != 0
+            && (memory.starts_with(b".nv.global") || memory.starts_with(b".nv.constant"))
+    };
+    Ok((elf.symbols()?.iter().filter(is_variable))
+        .map(|symbol| String::from_utf8_lossy(symbol.name).into_owned())
+        .collect())
+}
+
 /// The kernels, in the order of the symbol table.
 pub fn kernels(cubin: &[u8]) -> Result<Vec<KernelInfo>> {
     let elf = Elf::parse(cubin)?;

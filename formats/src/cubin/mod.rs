@@ -4,7 +4,7 @@ mod attributes;
 mod kernels;
 mod target;
 
-pub use kernels::{kernel_names, kernels};
+pub use kernels::{kernel_names, kernels, variable_names};
 
 use crate::elf::Elf;
 use crate::{ImageInfo, ImageKind, Result};

@@ -45,6 +45,13 @@ pub fn kernels(text: &[u8]) -> Result<Vec<KernelInfo>> {
     Ok(Outline::read(Lexer::new(text))?.kernels)
 }
 
+/// The names of the kernels, and those of the variables in global and constant memory.
+pub fn kernel_and_variable_names(text: &[u8]) -> Result<(Vec<String>, Vec<String>)> {
+    let outline = Outline::read(Lexer::new(text))?;
+    let kernels = outline.kernels.into_iter().map(|kernel| kernel.name);
+    Ok((kernels.collect(), outline.variables))
+}
+
 fn header(lexer: &mut Lexer<'_>) -> Result<(Version, Sm)> {
     let mut directive = |name: &str| {
         let value = lexer
@@ -110,6 +117,16 @@ mod tests {
                 ("k".to_owned(), vec![8, 24, 4])
             ]
         );
+    }
+
+    #[test]
+    fn variables_are_named_whatever_stands_before_the_name() {
+        let text = format!(
+            "{HEADER}.extern .global .u32 declared;\n.const .align 4 .b8 table[2] = {{1, 2}};\n\
+             .visible .global .attribute(.managed) .align 4 .u32 count;\n.shared .u32 tile;"
+        );
+        let (_, variables) = kernel_and_variable_names(text.as_bytes()).unwrap();
+        assert_eq!(variables, ["table", "count"]);
     }
 
     #[test]

@@ -8,6 +8,8 @@ use crate::{Error, KernelInfo, Result};
 pub(super) struct Outline {
     pub(super) address_64: bool,
     pub(super) kernels: Vec<KernelInfo>,
+    /// The names of the variables in global and constant memory.
+    pub(super) variables: Vec<String>,
     /// Whether there is a variable, or a function for the linker.
     pub(super) has_other_definitions: bool,
 }
@@ -59,7 +61,16 @@ impl Outline {
                 parameters: parameter_sizes(signature),
                 ..KernelInfo::default()
             }),
-            [b".global" | b".const", ..] => self.has_other_definitions = true,
+            [b".global" | b".const", declaration @ ..] => {
+                self.has_other_definitions = true;
+                // The name follows the alignment, attributes and type, which start with other signs.
+                let is_name = |token: &&&[u8]| {
+                    matches!(token, [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | b'%', ..])
+                };
+                let name = declaration.iter().find(is_name);
+                (self.variables)
+                    .extend(name.map(|name| String::from_utf8_lossy(name).into_owned()));
+            }
             [b".func", ..] if first == b".visible" && has_block => {
                 self.has_other_definitions = true
             }
