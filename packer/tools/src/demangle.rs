@@ -5,12 +5,25 @@ use std::fmt;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use kernpack_core::symbol::without_static_prefix;
+use kernpack_formats::demangle::{Declaration, declaration};
 
 /// A name that demangles to more than this many times its length is shown mangled.
 const MAX_GROWTH: usize = 100;
 
 /// The name as in the source, or as it is if it is not mangled.
 pub fn demangle(name: &str) -> Cow<'_, str> {
+    // The loader finds kernels by this demangler's names, so they are shown wherever it has them whole.
+    if let Some(Declaration {
+        result,
+        name,
+        parameters: Some(parameters),
+    }) = declaration(name)
+    {
+        return format!("{result} {name}{parameters}")
+            .trim_start()
+            .to_owned()
+            .into();
+    }
     demangled(name, &DemangleOptions::new()).map_or(name.into(), Cow::Owned)
 }
 
