@@ -1,4 +1,5 @@
 //! Gets one of cudarc's own modules from a pack, so that everything else is ordinary cudarc.
+//! This needs kernpack's feature `cudarc`.
 //!
 //!     kernpack pack fixtures/images -o kernels.kpk
 //!     cargo run --release --example cudarc kernels.kpk
@@ -6,8 +7,7 @@
 use std::error::Error;
 
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
-use cudarc::nvrtc::Ptx;
-use kernpack::{Device, Pack, Rejection};
+use kernpack::{Device, Pack};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let pack = Pack::open(std::env::args_os().nth(1).ok_or("usage: cudarc PACK")?)?;
@@ -15,13 +15,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let device = Device::open(0)?;
     let context = CudaContext::new(device.ordinal())?;
 
-    let (module, origin) = pack.load_with("saxpy", device.platform(), |_image, bytes| {
-        let loaded = context.load_module(Ptx::from_binary(bytes.to_vec()));
-        loaded.map_err(|error| Rejection::from_cuda(error.0 as u32, error))
-    })?;
-    println!("{device} loaded the {origin}");
+    let module = pack.load_cudarc("saxpy", &context)?;
+    println!("{device} loaded the {}", module.origin());
 
-    let (stream, saxpy) = (context.default_stream(), module.load_function("saxpy")?);
+    let (stream, saxpy) = (context.default_stream(), module.kernel("saxpy")?);
     let x = stream.clone_htod(&[1.0f32, 2.0, 3.0, 4.0])?;
     let mut y = stream.clone_htod(&[10.0f32; 4])?;
     let mut launch = stream.launch_builder(&saxpy);

@@ -1,9 +1,9 @@
 //! The crate's one error type.
 
-use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use kernpack_formats as formats;
 use kernpack_formats::error::Cause;
@@ -32,7 +32,7 @@ pub enum ErrorKind {
     NoDriver,
     /// The library that was found is the toolkit's stub, which is only for linking.
     StubDriver,
-    /// The driver sees no GPU, or not the one asked for.
+    /// The driver cannot start, sees no GPU, or does not see the one asked for.
     NoGpu,
     /// Only PTX fits, and the driver's JIT compiler library is missing.
     NoJitLibrary,
@@ -44,7 +44,7 @@ pub enum ErrorKind {
     Unsupported,
     /// The pack's digest is not the pinned one.
     WrongDigest,
-    /// There is no module or kernel of that name.
+    /// No module, kernel or variable has that name, or several have it.
     NotFound,
     /// A GPU's or driver's name, or another argument, is not valid.
     InvalidArgument,
@@ -78,6 +78,13 @@ impl Error {
             cause: error.into_cause(),
             ..Self::new(kind, message)
         }
+    }
+
+    /// The error for a pack's file that cannot be opened or read.
+    pub(crate) fn from_io(error: io::Error, path: &Path) -> Self {
+        Self::new(ErrorKind::Io, error.to_string())
+            .caused_by(error)
+            .within(path.display())
     }
 
     /// Keeps the underlying error for `source()`. The message must already say what it says.

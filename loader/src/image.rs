@@ -4,13 +4,14 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Weak};
 
-use kernpack_formats::ImageInfo;
 use kernpack_formats::pack::ImageEntry;
+use kernpack_formats::store::Buffer;
+use kernpack_formats::{ImageInfo, tile};
 
 use crate::loadable::Loadable;
 use crate::prefetch::Prefetcher;
 use crate::storage::Storage;
-use crate::{ImageKind, Result, Target, Version};
+use crate::{ImageKind, Result, Symbols, Target, Version};
 
 /// One compiled form of a module, for one target. It stays usable after its pack is dropped.
 ///
@@ -96,14 +97,37 @@ impl Image {
 
     /// Decodes the image, exactly as it was packed.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let prefetcher = self.prefetcher.upgrade();
-        let prefetched = prefetcher.and_then(|prefetcher| prefetcher.take(self.index));
-        prefetched.unwrap_or_else(|| self.storage.decode(self.index))
+        match self.take_prefetched() {
+            Some(prefetched) => prefetched.map(Vec::from),
+            None => self.storage.decode_to_vec(self.index),
+        }
+    }
+
+    fn take_prefetched(&self) -> Option<Result<Buffer>> {
+        self.prefetcher.upgrade()?.take(self.index)
+    }
+
+    /// Decodes the image, and lists its kernels and variables. Only NVIDIA's kinds of image show any.
+    pub fn symbols(&self) -> Result<Symbols> {
+        Ok(self.symbols_in(&self.to_bytes()?))
+    }
+
+    /// The symbols in `bytes`, which are this image, decoded.
+    pub(crate) fn symbols_in(&self, bytes: &[u8]) -> Symbols {
+        let catalog = &self.storage.catalog;
+        let position = (catalog.modules).partition_point(|module| module.images.end <= self.index);
+        let module = &catalog.modules[position].name;
+        let tile_module = format!("{module}{}", tile::MODULE_SUFFIX);
+        let tile_module = catalog.find(&tile_module).map(|_| tile_module);
+        let owner = format!("the {self} of module `{module}`");
+        Symbols::read(self.kind(), bytes, owner, tile_module)
     }
 
     /// Decodes the image and checks it, so that it can be given to a driver.
     pub(crate) fn to_loadable(&self) -> Result<Loadable<'_>> {
-        Loadable::new(self.info(), self.to_bytes()?)
+        let prefetched = self.take_prefetched();
+        let bytes = prefetched.unwrap_or_else(|| self.storage.decode(self.index))?;
+        Loadable::new(self.info(), bytes)
             .map_err(|error| self.storage.image_error(self.index, error))
     }
 }

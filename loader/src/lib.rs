@@ -20,14 +20,17 @@
 //! # Ok::<(), kernpack::Error>(())
 //! ```
 //!
-//! This crate only loads modules and finds their kernels. For memory, streams and launches, use a
-//! library such as cudarc, which shares the device's primary context. To get that library's own
-//! module type, or to load through HIP, OpenCL or OptiX, use [`Pack::load_with`].
+//! This crate only loads modules and finds their kernels and variables. For memory, streams and
+//! launches, use a library such as cudarc, which shares the device's primary context. With the
+//! feature `cudarc`, `Pack::load_cudarc` gives that library's own types. To get another library's,
+//! or to load through HIP, OpenCL or OptiX, use [`Pack::load_with`].
 //!
 //! The crate builds without CUDA and finds the driver at run time; see [`Driver`]. It never prints or
 //! panics, and every type can be used from many threads. A pack is trusted code, like a shared
 //! library: its hashes catch damage, and [`Pack::open_pinned`] catches substitution.
 
+#[cfg(feature = "cudarc")]
+mod cudarc_module;
 mod device;
 mod driver;
 mod error;
@@ -36,11 +39,15 @@ mod load;
 mod loadable;
 mod module;
 mod pack;
+mod pack_file;
 mod platform;
 mod prefetch;
 mod selection;
 mod storage;
+mod symbols;
 
+#[cfg(feature = "cudarc")]
+pub use cudarc_module::CudarcModule;
 pub use device::Device;
 pub use driver::Driver;
 pub use error::{Error, ErrorKind, Result};
@@ -49,7 +56,8 @@ pub use kernpack_formats::select::Jit;
 pub use kernpack_formats::target::ComputeCapability;
 pub use kernpack_formats::{ImageKind, Target, Version};
 pub use load::{Origin, Rejection};
-pub use module::{Kernel, Module};
+pub use module::{Kernel, Module, Variable};
 pub use pack::Pack;
 pub use platform::Platform;
 pub use selection::{PassedOver, Selection};
+pub use symbols::{Symbol, Symbols};

@@ -41,14 +41,19 @@ impl Rejection {
         }
     }
 
-    /// Treats a `CUresult` as [`Pack::load`] does. The codes 200, 209, 218 and 222 refuse this
-    /// image, 221 and 223 refuse all PTX, and any other code is fatal.
+    /// Treats a `CUresult` as [`Pack::load`] does. The codes 200, 209, 218, 222, 225, 227, 300, 302
+    /// and 303 refuse this image, 221 and 223 refuse all PTX, and any other code is fatal.
     pub fn from_cuda(code: u32, reason: impl fmt::Display) -> Self {
         let scope = match code {
             result::INVALID_IMAGE
             | result::NO_BINARY_FOR_GPU
             | result::INVALID_PTX
-            | result::UNSUPPORTED_PTX_VERSION => Scope::ThisImage,
+            | result::UNSUPPORTED_PTX_VERSION
+            | result::UNSUPPORTED_DEVSIDE_SYNC
+            | result::INSUFFICIENT_LOADER_VERSION
+            | result::INVALID_SOURCE
+            | result::SHARED_OBJECT_SYMBOL_NOT_FOUND
+            | result::SHARED_OBJECT_INIT_FAILED => Scope::ThisImage,
             result::JIT_COMPILER_NOT_FOUND | result::JIT_COMPILATION_DISABLED => Scope::AllPtx,
             _ => Scope::Everything,
         };
@@ -129,6 +134,7 @@ impl Pack {
     /// Use this to get another library's module type, or to load through HIP, OpenCL or OptiX.
     /// The bytes suit an API that takes no length: PTX ends in a NUL, and every section of an ELF
     /// image lies inside them. The closure must apply PTX's [options](Image::jit_options) itself.
+    /// [`Image::symbols`] finds the symbols that other libraries know kernels by.
     ///
     /// ```
     /// use kernpack::{Pack, Platform, Rejection};

@@ -1,7 +1,10 @@
 //! Checking an image before it goes to an API that takes a pointer and no length.
 
+use std::borrow::Cow;
+
 use kernpack_formats::elf::Elf;
-use kernpack_formats::{Error, ImageInfo, ImageKind, Result, ptx, tile};
+use kernpack_formats::store::Buffer;
+use kernpack_formats::{Error, ImageInfo, ImageKind, Result, fatbin, ptx, tile};
 
 /// A decoded image from which a driver cannot read past the end.
 ///
@@ -10,12 +13,12 @@ use kernpack_formats::{Error, ImageInfo, ImageKind, Result, ptx, tile};
 /// kinds take a length.
 pub(crate) struct Loadable<'a> {
     info: &'a ImageInfo,
-    bytes: Vec<u8>,
+    bytes: Buffer,
 }
 
 impl<'a> Loadable<'a> {
     /// Checks that `bytes` are of the kind that `info` says, and terminates PTX.
-    pub(crate) fn new(info: &'a ImageInfo, mut bytes: Vec<u8>) -> Result<Self> {
+    pub(crate) fn new(info: &'a ImageInfo, mut bytes: Buffer) -> Result<Self> {
         match info.kind {
             ImageKind::CUBIN | ImageKind::HSACO => _ = Elf::parse(&bytes)?,
             ImageKind::TILE_IR => _ = tile::describe(&bytes)?,
@@ -24,7 +27,9 @@ impl<'a> Loadable<'a> {
             ImageKind::PTX if !ptx::is_ptx(&bytes) => {
                 return Err(Error::damaged("it does not start with `.version`"));
             }
-            ImageKind::PTX if bytes.last() != Some(&0) => bytes.push(0),
+            ImageKind::PTX if bytes.last() != Some(&0) => {
+                bytes = Buffer::Heap([&bytes[..], &[0]].concat());
+            }
             _ => {}
         }
         Ok(Self { info, bytes })
@@ -36,6 +41,23 @@ impl<'a> Loadable<'a> {
 
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The image in the form that carries its `ptxas` options: a fatbin for PTX that has any, and
+    /// otherwise its own bytes.
+    ///
+    /// Many of those options have no `CUjit_option`, but the driver reads all of them from a fatbin.
+    pub(crate) fn with_jit_options(&self) -> crate::Result<Cow<'_, [u8]>> {
+        if self.info.kind != ImageKind::PTX || self.info.jit_options.is_empty() {
+            return Ok(self.bytes().into());
+        }
+        // The entry's header is made anew, since the offsets in a stored one have not been checked.
+        let info = ImageInfo {
+            entry_header: None,
+            ..self.info.clone()
+        };
+        let entry = fatbin::entry(&info, &self.bytes).map_err(crate::Error::from_format)?;
+        Ok(fatbin::assemble(&[entry]).into())
     }
 }
 
@@ -49,7 +71,9 @@ mod tests {
 
     fn check(kind: ImageKind, bytes: &[u8]) -> Result<Vec<u8>> {
         let info = ImageInfo::new(kind, Target::new("sm_80"), bytes.len() as u64);
-        Ok(Loadable::new(&info, bytes.to_vec())?.bytes)
+        Ok(Loadable::new(&info, Buffer::Heap(bytes.to_vec()))?
+            .bytes
+            .into())
     }
 
     #[test]

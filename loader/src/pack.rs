@@ -1,17 +1,16 @@
 //! Opening a pack and looking inside it.
 
-use std::fs::{self, File};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, io};
+use std::{fmt, fs};
 
 use kernpack_formats::Digest;
-use kernpack_formats::pack::{Bytes, Catalog};
+use kernpack_formats::pack::Catalog;
 
 use crate::prefetch::Prefetcher;
-use crate::storage::Storage;
-use crate::{Error, ErrorKind, Image, Result};
+use crate::storage::{Contents, InMemory, Storage};
+use crate::{Error, ErrorKind, Image, Result, pack_file};
 
 /// How many of a pack's module names an error lists.
 const NAMES_SHOWN: usize = 8;
@@ -41,18 +40,17 @@ impl Pack {
     /// Opens a pack in memory, such as `include_bytes!("kernels.kpk")` or a `Vec<u8>`, without
     /// copying it. The bytes need no alignment.
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self> {
-        Self::new(Box::new(bytes), None)
+        Self::new(Box::new(InMemory(bytes)), None)
     }
 
-    /// Maps a pack's file into memory.
+    /// Opens a pack's file, and keeps it open to read each image when it is asked for.
     ///
-    /// As with a shared library, the file must not be changed in place while the pack, or an image
-    /// or module from it, is in use. Renaming another file over it is fine. If you cannot rule out
-    /// changes, use [`open_pinned`](Self::open_pinned) or [`from_bytes`](Self::from_bytes).
+    /// Deleting the file, or renaming another over it, does not disturb the open pack. If the file is
+    /// cut or overwritten in place, an image that it no longer holds gives [`ErrorKind::Damaged`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = map(path).map_err(|error| io_error(path, error))?;
-        Self::new(bytes, Some(path))
+        let contents = pack_file::open(path).map_err(|error| Error::from_io(error, path))?;
+        Self::new(contents, Some(path))
     }
 
     /// Reads a pack's file, and opens it only if its `sha256sum` is `digest`.
@@ -75,32 +73,34 @@ impl Pack {
     /// # Ok::<(), kernpack::Error>(())
     /// ```
     pub fn open_pinned(path: impl AsRef<Path>, digest: &str) -> Result<Self> {
-        let (path, digest) = (path.as_ref(), digest.trim());
-        if digest.len() != 64 || !digest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(Error::new(
-                ErrorKind::InvalidArgument,
-                format!("{digest:?} is not a SHA-256 digest of 64 hex digits"),
-            ));
-        }
-        let bytes = fs::read(path).map_err(|error| io_error(path, error))?;
-        let actual = Digest::of(&bytes).to_string();
-        if !actual.eq_ignore_ascii_case(digest) {
-            let message = format!("its SHA-256 is {actual}, not the pinned {digest}");
-            return Err(Error::new(ErrorKind::WrongDigest, message).within(path.display()));
-        }
-        Self::new(Box::new(bytes), Some(path))
+        let path = path.as_ref();
+        let digest = checked_digest(digest)?;
+        let bytes = fs::read(path).map_err(|error| Error::from_io(error, path))?;
+        compare_digest(&bytes, digest).map_err(|error| error.within(path.display()))?;
+        Self::new(Box::new(InMemory(bytes)), Some(path))
     }
 
-    fn new(bytes: Bytes, path: Option<&Path>) -> Result<Self> {
+    /// Opens a pack in memory only if its SHA-256 is `digest`, as [`open_pinned`](Self::open_pinned)
+    /// does for a file.
+    pub fn from_bytes_pinned(
+        bytes: impl AsRef<[u8]> + Send + Sync + 'static,
+        digest: &str,
+    ) -> Result<Self> {
+        compare_digest(bytes.as_ref(), checked_digest(digest)?)?;
+        Self::from_bytes(bytes)
+    }
+
+    fn new(contents: Box<dyn Contents>, path: Option<&Path>) -> Result<Self> {
         Ok(Self {
-            storage: Arc::new(Storage::new(bytes, path)?),
+            storage: Arc::new(Storage::new(contents, path)?),
             prefetcher: Arc::default(),
         })
     }
 
-    /// The pack's SHA-256 in hex, as `sha256sum` prints it for its file. This reads all of it.
+    /// The pack's SHA-256 in hex, as `sha256sum` prints it for its file. This reads all of it, so
+    /// the digest is another one if the file has been changed since it was opened.
     pub fn digest(&self) -> String {
-        Digest::of(self.storage.reader.bytes()).to_string()
+        Digest::of(&self.storage.bytes()).to_string()
     }
 
     /// The names of the modules, sorted.
@@ -121,11 +121,11 @@ impl Pack {
     pub fn release_memory(&self) {
         // The threads go first, or they would fill the cache again.
         self.prefetcher.clear();
-        self.storage.reader.store().release();
+        self.storage.store.release();
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {
-        self.storage.reader.catalog()
+        &self.storage.catalog
     }
 
     /// The image at this position in the index.
@@ -166,26 +166,21 @@ impl fmt::Debug for Pack {
     }
 }
 
-#[expect(
-    unsafe_code,
-    reason = "mapping spares reading the blocks that this GPU does not need"
-)]
-fn map(path: &Path) -> io::Result<Bytes> {
-    let mut file = File::open(path)?;
-    // SAFETY: a mapping is sound while nobody changes the file in place. No program can enforce that
-    // against other processes. As with the program's own executable and shared libraries, it is a
-    // rule for the installed files, which `Pack::open` documents.
-    if let Ok(map) = unsafe { memmap2::Mmap::map(&file) } {
-        return Ok(Box::new(map));
+/// A digest that the caller has given, without the blanks around it.
+fn checked_digest(digest: &str) -> Result<&str> {
+    let digest = digest.trim();
+    if digest.len() != 64 || !digest.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        let message = format!("{digest:?} is not a SHA-256 digest of 64 hex digits");
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
-    // Pipes and some file systems cannot be mapped.
-    let mut bytes = Vec::new();
-    io::Read::read_to_end(&mut file, &mut bytes)?;
-    Ok(Box::new(bytes))
+    Ok(digest)
 }
 
-fn io_error(path: &Path, error: io::Error) -> Error {
-    Error::new(ErrorKind::Io, error.to_string())
-        .caused_by(error)
-        .within(path.display())
+fn compare_digest(bytes: &[u8], pinned: &str) -> Result<()> {
+    let actual = Digest::of(bytes).to_string();
+    if !actual.eq_ignore_ascii_case(pinned) {
+        let message = format!("its SHA-256 is {actual}, not the pinned {pinned}");
+        return Err(Error::new(ErrorKind::WrongDigest, message));
+    }
+    Ok(())
 }

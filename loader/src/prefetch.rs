@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::{mem, process};
 
+use kernpack_formats::store::Buffer;
+
 use crate::Result;
 use crate::storage::Storage;
 
@@ -27,7 +29,7 @@ pub(crate) struct Prefetcher {
 struct Prefetch {
     /// The image's position in the pack's index.
     image: usize,
-    thread: JoinHandle<Result<Vec<u8>>>,
+    thread: JoinHandle<Result<Buffer>>,
 }
 
 impl Prefetcher {
@@ -63,7 +65,7 @@ impl Prefetcher {
     }
 
     /// Waits for an image and hands it over, or returns `None` if it was not prefetched.
-    pub(crate) fn take(&self, image: usize) -> Option<Result<Vec<u8>>> {
+    pub(crate) fn take(&self, image: usize) -> Option<Result<Buffer>> {
         let is_wanted = |prefetch: &mut Prefetch| prefetch.image == image;
         let prefetch = self.pending()?.extract_if(.., is_wanted).next()?;
         prefetch.thread.join().ok()

@@ -34,8 +34,12 @@ impl Store {
 
     /// Decodes an image. The hash of each block is checked first.
     pub fn image(&self, payload: &[u8], image: usize) -> Result<Vec<u8>> {
-        self.image_in(Buffer::on_heap, &in_memory(payload), image)
-            .map(Vec::from)
+        self.vec_from(&in_memory(payload), image)
+    }
+
+    /// Decodes an image from blocks that need not be in memory, straight into a `Vec`.
+    pub fn vec_from(&self, read: &ReadBlock<'_>, image: usize) -> Result<Vec<u8>> {
+        self.image_in(Buffer::on_heap, read, image).map(Vec::from)
     }
 
     /// Decodes an image from blocks that need not be in memory, into the memory that is quickest to fill.

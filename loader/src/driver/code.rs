@@ -1,11 +1,8 @@
 //! Code that the driver has loaded.
 
-use std::borrow::Cow;
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::ptr;
 use std::sync::Arc;
-
-use kernpack_formats::{ImageInfo, fatbin};
 
 use super::sys::{self, CuResult, Handle, result};
 use super::{Context, text_of};
@@ -25,6 +22,15 @@ pub(crate) struct LoadedCode {
     context: Arc<Context>,
     /// Kept until the code is unloaded, since NVIDIA does not say when the driver is done with them.
     jit_options: Option<Box<JitOptions>>,
+}
+
+/// What a cubin is loaded as. Code that the driver compiles is a library wherever it can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CubinForm {
+    /// A module, which takes about half as long to load.
+    Module,
+    /// A library, whose kernels also have a `CUkernel`. Drivers before 525 load a module instead.
+    Library,
 }
 
 /// A `CUfunction`.
@@ -66,7 +72,11 @@ impl JitOptions {
 
 impl LoadedCode {
     /// Loads a cubin, or compiles and loads PTX or Tile IR. The driver's errors have a driver code.
-    pub(crate) fn load(context: &Arc<Context>, image: &Loadable<'_>) -> Result<Self> {
+    pub(crate) fn load(
+        context: &Arc<Context>,
+        image: &Loadable<'_>,
+        form: CubinForm,
+    ) -> Result<Self> {
         let mut code = Self {
             module: ptr::null_mut(),
             library: ptr::null_mut(),
@@ -74,7 +84,7 @@ impl LoadedCode {
             jit_options: None,
         };
         let status = match image.info().kind {
-            ImageKind::CUBIN => {
+            ImageKind::CUBIN if form == CubinForm::Module => {
                 let cubin = image.bytes().as_ptr().cast();
                 let load = context.driver.core.module_load;
                 // SAFETY: `Loadable` has checked that the whole ELF file lies inside its bytes, and
@@ -82,13 +92,16 @@ impl LoadedCode {
                 context.enter(|| unsafe { load(&mut code.module, cubin) })?
             }
             ImageKind::PTX => {
-                let ptx = ptx_with_options(image)?;
+                let ptx = image.with_jit_options()?;
                 // SAFETY: `ptx` is the text, which `Loadable` has ended with a NUL, or a fatbin that
                 // was just built around that text.
-                context.enter(|| unsafe { code.compile(&ptx) })?
+                context.enter(|| unsafe { code.load_with_log(&ptx) })?
             }
-            // SAFETY: `Loadable` has checked that the bytes are Tile IR up to its end marker.
-            ImageKind::TILE_IR => context.enter(|| unsafe { code.compile(image.bytes()) })?,
+            ImageKind::CUBIN | ImageKind::TILE_IR => {
+                // SAFETY: `Loadable` has checked that the bytes hold a whole ELF file, or Tile IR up to
+                // its end marker.
+                context.enter(|| unsafe { code.load_with_log(image.bytes()) })?
+            }
             kind => {
                 let message = format!("NVIDIA's driver does not load {kind} images");
                 return Err(Error::new(ErrorKind::InvalidArgument, message));
@@ -105,11 +118,11 @@ impl LoadedCode {
         Err(Error::new(ErrorKind::Driver, message.trim_end()).with_driver_code(Some(status)))
     }
 
-    /// Compiles PTX or Tile IR into the current context, and sets the handles.
+    /// Loads an image into the current context with a log for the compiler, and sets the handles.
     ///
     /// # Safety
-    /// `image` must be PTX text that ends in a NUL, whole Tile IR, or a well-formed fatbin.
-    unsafe fn compile(&mut self, image: &[u8]) -> CuResult {
+    /// `image` must be PTX text that ends in a NUL, a whole cubin or Tile IR, or a well-formed fatbin.
+    unsafe fn load_with_log(&mut self, image: &[u8]) -> CuResult {
         let driver = self.context.driver;
         let image = image.as_ptr().cast();
         let options = self.jit_options.insert(JitOptions::new());
@@ -169,22 +182,40 @@ impl LoadedCode {
         driver.check("cuModuleGetFunction", status)?;
         Ok(Some(Function(function)))
     }
-}
 
-/// PTX in the form that carries its `ptxas` options: bare if it has none, else in a fatbin.
-///
-/// Many of those options have no `CUjit_option`, but the driver reads all of them from a fatbin.
-fn ptx_with_options<'a>(ptx: &'a Loadable<'_>) -> Result<Cow<'a, [u8]>> {
-    if ptx.info().jit_options.is_empty() {
-        return Ok(ptx.bytes().into());
+    /// The `CUkernel` of the kernel with this name, or `None` if the code is not a library.
+    pub(crate) fn library_kernel(&self, name: &CStr) -> Result<Option<Handle>> {
+        let driver = self.context.driver;
+        let Some(libraries) = driver
+            .libraries
+            .as_ref()
+            .filter(|_| !self.library.is_null())
+        else {
+            return Ok(None);
+        };
+        let mut kernel = ptr::null_mut();
+        // SAFETY: the library is not null and stays loaded as long as `self`, `name` ends in a NUL,
+        // and `kernel` is writable.
+        let status = unsafe { (libraries.kernel)(&mut kernel, self.library, name.as_ptr()) };
+        driver.check("cuLibraryGetKernel", status)?;
+        Ok(Some(kernel))
     }
-    // The entry's header is made anew, since the offsets in a stored one have not been checked.
-    let info = ImageInfo {
-        entry_header: None,
-        ..ptx.info().clone()
-    };
-    let entry = fatbin::entry(&info, ptx.bytes()).map_err(Error::from_format)?;
-    Ok(fatbin::assemble(&[entry]).into())
+
+    /// The address and size of the variable of this name, if there is one.
+    pub(crate) fn variable(&self, name: &CStr) -> Result<Option<(u64, usize)>> {
+        let driver = self.context.driver;
+        let (mut address, mut size) = (0, 0);
+        // SAFETY: the module stays loaded as long as `self`, `name` ends in a NUL, and `address` and
+        // `size` are writable.
+        let status = self.context.enter(|| unsafe {
+            (driver.core.module_variable)(&mut address, &mut size, self.module, name.as_ptr())
+        })?;
+        if status == result::NOT_FOUND {
+            return Ok(None);
+        }
+        driver.check("cuModuleGetGlobal", status)?;
+        Ok(Some((address, size)))
+    }
 }
 
 impl Drop for LoadedCode {

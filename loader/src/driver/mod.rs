@@ -9,9 +9,10 @@
 mod code;
 mod context;
 mod search;
+mod start_failure;
 mod sys;
 
-pub(crate) use code::{Function, LoadedCode};
+pub(crate) use code::{CubinForm, Function, LoadedCode};
 pub(crate) use context::Context;
 pub(crate) use sys::result;
 
@@ -134,11 +135,17 @@ impl Driver {
     /// Starts the driver if it has not started yet, and counts its GPUs.
     pub(crate) fn start(&self) -> Result<usize> {
         let mut count = 0;
-        // SAFETY: `cuInit` requires the flags 0, and `count` is a writable integer.
-        unsafe {
-            self.check("cuInit", (self.core.init)(0))?;
-            self.check("cuDeviceGetCount", (self.core.device_count)(&mut count))?;
+        // SAFETY: `cuInit` requires the flags 0.
+        match unsafe { (self.core.init)(0) } {
+            code @ (result::SUCCESS | result::STUB_LIBRARY | result::NO_DEVICE) => {
+                self.check("cuInit", code)?
+            }
+            code => return Err(start_failure::error(code, || self.describe(code))),
         }
+        // SAFETY: `count` is a writable integer.
+        self.check("cuDeviceGetCount", unsafe {
+            (self.core.device_count)(&mut count)
+        })?;
         usize::try_from(count)
             .ok()
             .filter(|&count| count > 0)

@@ -7,7 +7,7 @@ use libloading::Library;
 
 /// A `CUresult`.
 pub(crate) type CuResult = c_uint;
-/// A `CUcontext`, `CUmodule`, `CUlibrary` or `CUfunction`.
+/// A `CUcontext`, `CUmodule`, `CUlibrary`, `CUfunction` or `CUkernel`.
 pub(crate) type Handle = *mut c_void;
 
 /// The values of `CUresult` that the loader treats specially.
@@ -23,6 +23,11 @@ pub(crate) mod result {
     pub(crate) const JIT_COMPILER_NOT_FOUND: CuResult = 221;
     pub(crate) const UNSUPPORTED_PTX_VERSION: CuResult = 222;
     pub(crate) const JIT_COMPILATION_DISABLED: CuResult = 223;
+    pub(crate) const UNSUPPORTED_DEVSIDE_SYNC: CuResult = 225;
+    pub(crate) const INSUFFICIENT_LOADER_VERSION: CuResult = 227;
+    pub(crate) const INVALID_SOURCE: CuResult = 300;
+    pub(crate) const SHARED_OBJECT_SYMBOL_NOT_FOUND: CuResult = 302;
+    pub(crate) const SHARED_OBJECT_INIT_FAILED: CuResult = 303;
     pub(crate) const NOT_FOUND: CuResult = 500;
 }
 
@@ -90,6 +95,7 @@ entry_points! {
         module_load_with = ["cuModuleLoadDataEx"] (*mut Handle, *const c_void, c_uint, *mut c_int, *mut *mut c_void);
         module_unload = ["cuModuleUnload"] (Handle);
         module_function = ["cuModuleGetFunction"] (*mut Handle, Handle, *const c_char);
+        module_variable = ["cuModuleGetGlobal_v2"] (*mut u64, *mut usize, Handle, *const c_char);
     }
 }
 
@@ -105,6 +111,7 @@ entry_points! {
     Libraries {
         load = ["cuLibraryLoadData"] (*mut Handle, *const c_void, *mut c_int, *mut *mut c_void, c_uint, *mut c_int, *mut *mut c_void, c_uint);
         module = ["cuLibraryGetModule"] (*mut Handle, Handle);
+        kernel = ["cuLibraryGetKernel"] (*mut Handle, Handle, *const c_char);
         unload = ["cuLibraryUnload"] (Handle);
     }
 }

@@ -35,9 +35,22 @@ fn no_visible_gpu() {
 }
 
 #[test]
-fn a_broken_driver() {
-    if with_fake_driver(&[("KERNPACK_FAKE_INIT", "803")]) {
-        assert!(!open_fails(ErrorKind::Driver, "cuInit").is_no_gpu());
+fn a_driver_that_cannot_start_is_explained_and_counts_as_no_gpu() {
+    // Each code's own process finds its row again by the variable.
+    let rows = [
+        ("802", "(CUDA_ERROR_SYSTEM_NOT_READY)\nhelp: a service"),
+        ("803", "reboot after an update"),
+        ("804", "cuda-compat"),
+        ("700", "(CUDA_ERROR_ILLEGAL_ADDRESS)\nhelp: `nvidia-smi`"),
+    ];
+    for (code, words) in rows {
+        if with_fake_driver(&[("KERNPACK_FAKE_INIT", code)])
+            && std::env::var("KERNPACK_FAKE_INIT").unwrap() == code
+        {
+            let error = open_fails(ErrorKind::NoGpu, words);
+            assert!(error.is_no_gpu());
+            assert_eq!(error.driver_code(), code.parse().ok());
+        }
     }
 }
 

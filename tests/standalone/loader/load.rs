@@ -76,6 +76,16 @@ fn refused_images_give_way_to_the_next() {
 }
 
 #[test]
+fn errors_300_and_227_lead_on_to_the_ptx() {
+    if with_fake_driver(&[("KERNPACK_FAKE_REFUSE", "sm_90a=300,sm_90=227")]) {
+        assert_eq!(
+            loaded(&pack(SAXPY), &Device::open(0).unwrap()),
+            "compute_75 PTX"
+        );
+    }
+}
+
+#[test]
 fn other_errors_end_the_load() {
     if with_fake_driver(&[("KERNPACK_FAKE_REFUSE", "sm_90a=2")]) {
         let error = pack(SAXPY)

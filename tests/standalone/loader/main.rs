@@ -4,6 +4,7 @@ mod damage;
 mod driver;
 mod generic;
 mod load;
+mod names;
 mod properties;
 mod selection;
 mod tile;
