@@ -240,3 +240,41 @@ fn compilers_take_as_many_job_slots_as_make_has() {
         assert_eq!(counts.lines().max(), Some(&*slots.to_string()));
     }
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_new_header_that_hides_another_is_noticed() {
+    let project = Project::with_cuda13();
+    project
+        .write("src/k.cu", format!("#include \"lib/v.h\"\n{KERNEL}"))
+        .write("last/lib/v.h", "#define VALUE 1");
+    let pack = || {
+        project.pack(
+            0,
+            &[
+                "src/k.cu",
+                "--arch=8.0",
+                "--depfile=out.d",
+                "--",
+                "-Ifirst",
+                "-I",
+                "last",
+            ],
+        );
+        (project.output().digest(), compiled(&project).len())
+    };
+    let (mut digest, _) = pack();
+    project
+        .write("first/other.h", "")
+        .write("src/lib/other.h", "");
+    assert_eq!(pack(), (digest.clone(), 0));
+    // The folder is a prerequisite, so that Make notices the new file too.
+    assert_has(
+        &fs::read_to_string(project.path("out.d")).unwrap(),
+        &["/first:"],
+    );
+    for (value, hiding) in [(2, "first/lib/v.h"), (3, "src/lib/v.h")] {
+        project.write(hiding, format!("#define VALUE {value}"));
+        assert_ne!(std::mem::replace(&mut digest, pack().0), digest, "{hiding}");
+    }
+}

@@ -5,8 +5,12 @@
 #![cfg(target_os = "linux")]
 
 mod cache;
+mod linking;
 mod manifest;
+mod names;
 mod peers;
 mod released;
 mod sources;
+mod targets;
+mod tile;
 mod toolkits;

@@ -183,3 +183,116 @@ fn no_output_replaces_a_source_a_header_or_the_manifest() {
     project.pack(2, &["--depfile=out.kpk"]);
     assert_eq!(project.images("k"), "sm_80 cubin");
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn sources_with_one_stem_are_modules_of_their_own() {
+    let project = Project::with_cuda13();
+    project
+        .write("src/a/k.cu", KERNEL)
+        .write("src/k.cu", KERNEL);
+    let warnings = project.pack(
+        0,
+        &[
+            "src/a/k.cu",
+            "src/k.cu",
+            "./src/k.cu",
+            "--arch=8.0",
+            "--",
+            "-DVALUE=1",
+        ],
+    );
+    assert_has(&warnings, &["`a/k`"]);
+    assert!(project.output().modules().eq(["a/k", "k"]));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_source_without_kernels_is_reported() {
+    let project = Project::with_cuda13();
+    project.write("k.cu", "template <class T> __global__ void k(T*) {}");
+    let warnings = project.pack(0, &["k.cu", "--arch=8.0"]);
+    assert_has(&warnings, &["no kernel in `k`", "needs an instance"]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn the_build_folder_stays_out_of_the_pack_or_is_reported() {
+    // Without a symbol that other files can see, nvcc would add its process id to the names too.
+    let source = "#include <cassert>\n\
+        namespace { __global__ void hidden(int* p) { assert(*p); } void* volatile use = (void*)hidden; }";
+    let [first, second] = [(); 2].map(|()| {
+        let project = Project::with_cuda13();
+        let path = project.write("k.cu", source).path("k.cu");
+        assert_eq!(
+            project.pack(0, &[path.to_str().unwrap(), "--arch=8.0+PTX"]),
+            ""
+        );
+        project
+    });
+    assert_eq!(first.output().digest(), second.output().digest());
+    let warnings = first.pack(0, &["k.cu", "--arch=8.0", "--", "-lineinfo"]);
+    assert_has(
+        &warnings,
+        &["the path of the build folder is in the code of `k`"],
+    );
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn cmakes_variable_names_the_host_compiler_unless_a_flag_does() {
+    let project = Project::with_cuda13().env("CUDAHOSTCXX", "./bin/g++");
+    project
+        .write("k.cu", KERNEL)
+        .script("bin/g++", "exec g++ -DVALUE=1 \"$@\"");
+    project.pack(0, &["k.cu", "--arch=8.0"]);
+    let errors = project.pack(2, &["k.cu", "--arch=8.0", "--", "-ccbin=g++"]);
+    assert_has(&errors, &["\"VALUE\" is undefined"]);
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn the_ptxas_of_triton_is_found() {
+    let project = Project::default().env("PYTHONPATH", kernpack_tests::fetch("triton"));
+    project.copy("images/saxpy.compute_75.ptx", "saxpy.ptx");
+    // Only the newer of its two programs builds sm_103.
+    project.pack(0, &["saxpy.ptx", "--arch=8.0 10.3"]);
+    assert_eq!(
+        project.images("saxpy"),
+        "sm_80 cubin, sm_103 cubin, compute_75 PTX"
+    );
+}
+
+#[test]
+#[ignore = "needs make"]
+fn make_follows_a_depfile_whatever_the_names_hold() {
+    let names = [
+        "a b", "a#b", "a$b", "a:b", "a%b", "a=b", "a;b", "a|b", "a\\b", "a*b", "a\tb",
+    ];
+    for name in names {
+        let (project, name) = (Project::default(), format!("{name}.cubin"));
+        project
+            .copy("images/saxpy.sm_80.cubin", &name)
+            .pack(0, &[&name, "--depfile=out.d"]);
+        project.write("Makefile", "out.kpk:\n\t@true\ninclude out.d\n");
+        // `make -q` ends with 0 if nothing is to be done, with 1 if something is, and with 2 on an error.
+        let status = || {
+            project
+                .command("make")
+                .args(["-q", "out.kpk"])
+                .output()
+                .unwrap()
+                .status
+                .code()
+        };
+        assert_eq!(status(), Some(0), "{name}");
+        let later = std::time::SystemTime::now() + std::time::Duration::from_secs(9);
+        fs::File::open(project.path(&name))
+            .unwrap()
+            .set_modified(later)
+            .unwrap();
+        assert_eq!(status(), Some(1), "{name} was changed");
+        fs::remove_file(project.path(&name)).unwrap();
+        assert_eq!(status(), Some(1), "{name} was deleted");
+    }
+}

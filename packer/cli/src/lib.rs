@@ -3,6 +3,7 @@
 //! It only parses and prints: each command gets a typed result from `kernpack-tools` or
 //! `kernpack-packer`, and shows it as text or JSON.
 
+mod cmake;
 mod commands;
 #[cfg(unix)]
 mod interrupt;

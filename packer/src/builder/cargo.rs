@@ -4,15 +4,23 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use kernpack_core::tree::output;
-use kernpack_core::{Context, ErrorKind, Result, error};
+use kernpack_core::{Context, ErrorKind, Result, error, pack};
 use kernpack_formats::store::Level;
 
 use super::Packer;
-use crate::compile::{self, ArchList, Environment};
+use super::fallback::Fallback;
+use crate::compile;
+
+/// Names the package whose fallback is to be made anew. Its dependencies may have fallbacks too.
+const RENEW_VARIABLE: &str = "KERNPACK_RENEW";
 
 impl Packer {
-    /// Names a committed pack for [`build`](Self::build) to use where there is no compiler, as on
-    /// docs.rs. Any other failure is still an error.
+    /// Names a committed pack for [`build`](Self::build) to use where there is no compiler. Any other
+    /// failure is still an error.
+    ///
+    /// `KERNPACK_RENEW=PACKAGE cargo build` writes that pack, and beside it a record of what it was made
+    /// from, whose name ends in `.sources`. Once an input, a header of the crate or a setting differs
+    /// from the record, using the pack is an error, and a build that compiles gives a warning.
     pub fn fallback(mut self, pack: impl AsRef<Path>) -> Self {
         self.fallback = Some(pack.as_ref().to_owned());
         self
@@ -30,8 +38,7 @@ impl Packer {
     /// The crate then embeds it with `include_bytes!(concat!(env!("OUT_DIR"), "/kernels.kpk"))`.
     ///
     /// - It needs no GPU, and tells Cargo which files and variables to watch.
-    /// - `KERNPACK_ARCH` replaces the list in [`arch`](Self::arch), so that whoever builds has the
-    ///   last word. The variables of other tools count only where there is no list.
+    /// - On docs.rs, or wherever `DOCS_RS` is set, it compiles nothing and writes a pack without modules.
     /// - Compilers share Cargo's job slots, so `cargo build -j` limits them.
     /// - Debug builds pack at [`Level::Fast`] at most.
     pub fn build(&self, name: &str) -> Result<()> {
@@ -41,42 +48,83 @@ impl Packer {
             )
         })?;
         let path = folder.join(name);
-        compile::variables().for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
+        (compile::variables().chain(["DOCS_RS", RENEW_VARIABLE]))
+            .for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
+        if env::var_os("DOCS_RS").is_some() {
+            let empty = pack::to_bytes(Vec::new(), Level::None)?;
+            return output::write(&path, pack::OUTPUT_KIND, &empty);
+        }
 
-        let mut packer = self.clone();
-        if env::var_os("PROFILE").is_some_and(|profile| profile == "debug") {
+        let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
+        let renews =
+            self.fallback.is_some() && env::var(RENEW_VARIABLE).is_ok_and(|name| name == package);
+        let mut packer = self.with_patterns_expanded()?;
+        if !renews && env::var_os("PROFILE").is_some_and(|profile| profile == "debug") {
             packer.level = packer.level.min(Level::Fast);
         }
-        let settings = &mut packer.compile;
-        if settings.arch.is_some() {
-            let own = ArchList::from_variables(&[compile::OWN_VARIABLE], &Environment::current())?;
-            settings.arch = own.or(settings.arch.take());
-        }
-        settings.cache = Some(folder.join("kernpack-cache"));
+        packer.compile.cache = Some(folder.join("kernpack-cache"));
+        let written = packer.write(&path).inspect(|summary| {
+            summary.warnings().for_each(warn);
+            summary.dependencies.iter().for_each(|path| watch(path));
+        });
+        let Some(pack) = &self.fallback else {
+            return written.map(drop);
+        };
 
-        match (packer.write(&path), &self.fallback) {
-            (Ok(summary), _) => {
-                summary.warnings().for_each(warn);
-                summary.dependencies.iter().for_each(|path| watch(path));
-                Ok(())
+        let fallback = Fallback {
+            packer: &packer,
+            pack,
+            crate_folder: &env::current_dir()?,
+            out_folder: &folder,
+        };
+        let stale = |why: String| {
+            format!(
+                "{} is out of date: {why}\n\
+                 help: run `{RENEW_VARIABLE}={package} cargo build` where nvcc is installed, and commit the result",
+                pack.display()
+            )
+        };
+        match written {
+            Ok(summary) if renews => fallback.renew(&fs::read(&path)?, &summary)?,
+            Ok(_) => fallback
+                .why_stale()
+                .into_iter()
+                .for_each(|why| warn(&stale(why))),
+            Err(missing) if missing.kind() == ErrorKind::NoCompiler && !renews => {
+                if let Some(why) = fallback.why_stale() {
+                    return Err(missing.reword(|_| {
+                        format!("there is no CUDA compiler here, and {}", stale(why))
+                    }));
+                }
+                use_fallback(&fallback, &path)?;
             }
-            (Err(missing), Some(fallback)) if missing.kind() == ErrorKind::NoCompiler => {
-                kernpack::Pack::open(fallback)?;
-                let pack = fs::read(fallback).within(fallback.display())?;
-                warn(&format!(
-                    "there is no CUDA compiler here, so the kernels are those in {}",
-                    fallback.display()
-                ));
-                watch(fallback);
-                println!("cargo::rerun-if-env-changed=PATH");
-                self.input_paths(Some(&path))
-                    .iter()
-                    .for_each(|path| watch(path));
-                output::write(&path, kernpack_core::pack::OUTPUT_KIND, &pack)
-            }
-            (Err(error), _) => Err(error),
+            Err(error) => return Err(error),
         }
+        let files = [pack.clone(), fallback.record_path()];
+        files
+            .iter()
+            .filter(|file| file.exists())
+            .for_each(|file| watch(file));
+        Ok(())
     }
+}
+
+/// Copies an up-to-date fallback to `path`, and has Cargo watch all that could make it stale.
+fn use_fallback(fallback: &Fallback<'_>, path: &Path) -> Result<()> {
+    let name = fallback.pack.display();
+    warn(&format!(
+        "there is no CUDA compiler here, so the kernels are those in {name}"
+    ));
+    println!("cargo::rerun-if-env-changed=PATH");
+    let inputs = fallback.packer.input_paths(Some(path));
+    inputs
+        .union(&fallback.recorded_headers())
+        .for_each(|path| watch(path));
+    output::write(
+        path,
+        pack::OUTPUT_KIND,
+        &fs::read(fallback.pack).within(name)?,
+    )
 }
 
 fn warn(message: &str) {

@@ -10,8 +10,8 @@ use kernpack_core::tree::{folder, output};
 use kernpack_core::{Context, Result, error, machine, read};
 use kernpack_formats::parallel;
 
-use super::Packer;
 use super::input::Input;
+use super::{Packer, sources};
 use crate::compile::{Compilation, Environment};
 
 /// What goes into a pack.
@@ -23,7 +23,7 @@ pub(super) struct Gathered {
 }
 
 impl Packer {
-    /// Reads and compiles all inputs. `output` is the file that the pack will replace, if any.
+    /// Reads and compiles all inputs, none of which is a pattern. `output` is the file that the pack will replace, if any.
     pub(super) fn gather(&self, output: Option<&Path>) -> Result<Gathered> {
         if self.inputs.is_empty() {
             return Err(error::invalid("there is nothing to pack: give an input"));
@@ -39,26 +39,32 @@ impl Packer {
         let mut warnings = Vec::new();
         let ready_modules = read_all(&ready, output, &mut warnings)?;
         let environment = Environment::current();
-        let mut compilation = Compilation::new(&self.compile, &environment);
+        let mut compilation = Compilation::new(&self.compile, &environment)?;
         if sources.is_empty() {
             let why_unused = |input: &Input| compilation.why_flags_are_unused(&input.recipe);
             warnings.extend(ready.iter().find_map(why_unused));
         }
-        let compiled = compile(&mut compilation, &sources, &ready_modules)?;
-        let (compiler_warnings, mut dependencies) = compilation.finish();
-        warnings.extend(compiler_warnings);
-        let compiled_modules = read_all(&compiled, output, &mut warnings)?;
+        let from_sources = sources::compile(&mut compilation, &sources, &mut warnings)?;
+        let cubins = compile_ptx(&mut compilation, &ready_modules)?;
+        let aftermath = compilation.finish();
+        warnings.extend(aftermath.warnings);
+        let mut dependencies = aftermath.files_read;
+        let from_ptx = read_all(&cubins, output, &mut warnings)?;
 
-        let modules = ready_modules.into_iter().chain(compiled_modules);
-        let modules: Vec<_> = modules.map(|(_, module)| module).collect();
+        let modules = ready_modules.into_iter().chain(from_ptx);
+        let modules: Vec<_> = modules
+            .map(|(_, module)| module)
+            .chain(from_sources)
+            .collect();
         if let Some(output) = output {
-            let mut texts = dependencies.iter().chain(&self.manifest_paths);
+            let mut texts = dependencies.iter().chain(&self.watched);
             if texts.any(|path| output::is_same_file(path, output)) {
                 return Err(output::replaces_input(output));
             }
             refuse_losing_code(output, &ready, &modules)?;
         }
         dependencies.extend(self.input_paths(output));
+        dependencies.extend(worth_watching(aftermath.include_folders, output));
         Ok(Gathered {
             modules,
             warnings,
@@ -70,20 +76,26 @@ impl Packer {
     pub(super) fn input_paths(&self, output: Option<&Path>) -> BTreeSet<PathBuf> {
         let on_disk = self.inputs.iter().filter(|input| input.bytes.is_none());
         let paths = on_disk.flat_map(|input| folder::paths_below(&input.path));
-        let paths = paths.chain(self.manifest_paths.iter().cloned());
-
-        // Writing the pack changes the folders that it is in, so those would never be up to date.
-        let output = output.and_then(|path| {
-            let folder = fs::canonicalize(output::folder_of(path)).ok()?;
-            Some(folder.join(path.file_name()?))
-        });
-        let holds_output = |path: &PathBuf| match (&output, fs::canonicalize(path)) {
-            (Some(output), Ok(path)) => output.starts_with(path),
-            _ => false,
-        };
-        let paths = paths.filter(|path| !holds_output(path));
-        paths.flat_map(path::absolute).collect()
+        worth_watching(paths.chain(self.watched.iter().cloned()), output)
     }
+}
+
+/// The paths as absolute ones, without the folders that hold `output`. Writing the pack changes those,
+/// so they would never be up to date.
+fn worth_watching(
+    paths: impl IntoIterator<Item = PathBuf>,
+    output: Option<&Path>,
+) -> BTreeSet<PathBuf> {
+    let output = output.and_then(|path| {
+        let folder = fs::canonicalize(output::folder_of(path)).ok()?;
+        Some(folder.join(path.file_name()?))
+    });
+    let holds_output = |path: &PathBuf| match (&output, fs::canonicalize(path)) {
+        (Some(output), Ok(path)) => output.starts_with(path),
+        _ => false,
+    };
+    let paths = paths.into_iter().filter(|path| !holds_output(path));
+    paths.flat_map(path::absolute).collect()
 }
 
 /// Each module of the inputs, with the input that it is from.
@@ -101,26 +113,12 @@ fn read_all<'a>(
     Ok(all)
 }
 
-/// Compiles the `sources`, and the PTX of the `ready` modules. Each result is an input in memory.
-fn compile(
+/// Compiles the PTX of the `ready` modules. Each result is an input in memory.
+fn compile_ptx(
     compilation: &mut Compilation<'_>,
-    sources: &[Input],
     ready: &[(&Input, Module)],
 ) -> Result<Vec<Input>> {
     let mut compiled = Vec::new();
-    let requests = Vec::from_iter(sources.iter().map(|source| (&*source.path, &source.recipe)));
-    for (position, fatbin) in compilation.compile_sources(&requests)? {
-        let source = &sources[position];
-        // Unlike an image's name, a source's name keeps any target: `gemm_sm80` is not `gemm_sm90`.
-        let stem = source
-            .path
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy();
-        let mut input = Input::bytes(&source.path.to_string_lossy(), fatbin);
-        input.metadata.clone_from(&source.metadata);
-        compiled.push(input.module(source.module.as_deref().unwrap_or(&stem)));
-    }
     let requests = Vec::from_iter(ready.iter().map(|(input, module)| (module, &input.recipe)));
     for ((module, ptx), cubin) in compilation.compile_ptx(&requests)? {
         // Without the addition, the PTX's name would seem to state the wrong target for the cubin.

@@ -10,7 +10,7 @@ use kernpack_core::tree::{self, Blob, File, folder};
 use kernpack_core::{Context, Result, error, read};
 use kernpack_formats::ImageKind;
 
-use crate::compile::Recipe;
+use crate::compile::{InputArch, Recipe};
 
 /// Something with GPU code in it: an image, a fatbin, a pack, a host file, a wheel or a folder.
 ///
@@ -36,6 +36,8 @@ pub struct Input {
     pub(super) path: PathBuf,
     /// The file's bytes, if it is in memory.
     pub(super) bytes: Option<Blob>,
+    /// The path is a pattern, which stands for the files that it matches.
+    pub(super) is_pattern: bool,
     pub(super) module: Option<String>,
     pub(super) metadata: BTreeMap<String, String>,
     pub(super) recipe: Recipe,
@@ -47,13 +49,25 @@ impl Input {
         Self {
             path: path.as_ref().to_owned(),
             bytes: None,
+            is_pattern: false,
             module: None,
             metadata: BTreeMap::new(),
             recipe: Recipe::default(),
         }
     }
 
-    /// A file in memory. `name` does what a file's name does.
+    /// The files that match a pattern with `*`, `?` and `**`, such as `src/**/*.cu`.
+    ///
+    /// A file that another input names, or that an earlier pattern matches, is left to that input and
+    /// its settings. It is an error if no file matches.
+    pub fn glob(pattern: &str) -> Self {
+        Self {
+            is_pattern: true,
+            ..Self::path(pattern)
+        }
+    }
+
+    /// A file in memory. `name` does what a file's name does, so one that ends in `.cu` is compiled.
     pub fn bytes(name: &str, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
         Self {
             bytes: Some(Blob::new(bytes)),
@@ -62,6 +76,8 @@ impl Input {
     }
 
     /// Names the module. Where a file holds several, they become `NAME/…`.
+    ///
+    /// Sources that have one module name and the flag `-rdc=true` are linked into that module.
     pub fn module(mut self, name: impl Into<String>) -> Self {
         self.module = Some(name.into());
         self
@@ -73,8 +89,25 @@ impl Input {
         self
     }
 
+    /// Sets the targets of this input alone.
+    ///
+    /// A range such as `">=8.0"`, `"<9.0"` or `">=8.0 <9.0"` takes those of the
+    /// [common targets](crate::Packer::arch) that lie in it. A list such as `"9.0a"` replaces them.
+    pub fn arch(mut self, range_or_list: &str) -> Result<Self> {
+        self.recipe.arch = Some(InputArch::parse(range_or_list)?);
+        Ok(self)
+    }
+
+    /// Adds arguments for nvcc for this input alone. They follow the [common ones](crate::Packer::flags).
+    pub fn flags(mut self, flags: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.recipe
+            .own_flags
+            .extend(flags.into_iter().map(Into::into));
+        self
+    }
+
     pub(super) fn is_source(&self) -> bool {
-        self.bytes.is_none() && is_named_as_source(&self.path)
+        is_named_as_source(&self.path)
     }
 
     pub(super) fn is_folder(&self) -> bool {
@@ -116,7 +149,7 @@ impl Input {
         Ok((modules, warnings))
     }
 
-    fn check_names(&self) -> Result<()> {
+    pub(super) fn check_names(&self) -> Result<()> {
         match &self.module {
             Some(name) if name.is_empty() || printable(name) != *name => Err(error::invalid(
                 format!("{name:?} cannot name a module: it is empty or has control characters"),

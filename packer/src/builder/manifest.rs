@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use kernpack_core::coverage::gpus;
 use kernpack_core::manifest::{Manifest, Value, with_slashes};
 use kernpack_core::tree::output;
-use kernpack_core::{Context, ErrorKind, Result, error, machine};
+use kernpack_core::{Context, Result, error, machine};
 use kernpack_formats::store::Level;
 
 use super::Packer;
 use super::input::Input;
-use crate::compile::{ArchList, flags};
+use super::pattern::{folders_searched, matching};
+use crate::compile::{ArchList, InputArch, flags};
 
 impl Packer {
     /// A packer with the inputs and settings of a `kernpack.toml`. Inputs that are added to it get
@@ -33,7 +34,7 @@ impl Packer {
         let mut packer = Self::new().level(top.parse("level", parse_level)?.unwrap_or_default());
         packer.gpus = top.parse_list("gpus", |list| gpus::parse_served(list, machine::gpus))?;
         packer.compile.arch = top.parse_list("arch", ArchList::parse)?;
-        packer.manifest_paths.push(manifest.path.clone());
+        packer.watched.push(manifest.path.clone());
 
         let mut defaults = with_flags_and_metadata(Input::path(""), top)?;
         defaults.recipe.folder = manifest.folder().to_owned();
@@ -42,7 +43,7 @@ impl Packer {
         for module in top.get("module").into_iter().flat_map(Value::items) {
             let mut model = with_flags_and_metadata(defaults.clone(), module)?;
             model.module = module.parse("name", |name| Ok(name.to_owned()))?;
-            model.recipe.arch = module.parse_list("arch", ArchList::parse)?;
+            model.recipe.arch = module.parse_list("arch", InputArch::parse)?;
             let inputs = module.require("inputs")?;
             let paths = packer.expand(&manifest, inputs, &HashSet::new())?;
             if paths.is_empty() {
@@ -61,14 +62,6 @@ impl Packer {
         }
         packer.manifest_defaults = Some(defaults);
         Ok(packer)
-    }
-
-    /// Adds an input for each path, with the settings of `model`.
-    fn add_like(&mut self, model: &Input, paths: Vec<PathBuf>) {
-        self.inputs.extend(paths.into_iter().map(|path| Input {
-            path,
-            ..model.clone()
-        }));
     }
 
     /// The files that `inputs` names or matches, without the matches that are `taken`.
@@ -95,33 +88,13 @@ impl Packer {
             if name.is_empty() || matches.is_empty() {
                 return Err(item.blame(error::invalid(format!("no file matches {name:?}"))));
             }
-            let folders = matches
-                .iter()
-                .map(|path| output::folder_of(path).to_owned());
-            self.manifest_paths.extend(folders);
+            self.watched
+                .extend(folders_searched(manifest.folder(), &name, &matches));
             matches.retain(|path| fs::canonicalize(path).is_ok_and(|real| !taken.contains(&real)));
             paths.extend(matches);
         }
         Ok(paths)
     }
-}
-
-/// The paths that match a pattern which is relative to `folder`.
-fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
-    let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
-    let options = glob::MatchOptions {
-        // Editors and macOS leave files such as `.#k.cu` and `._k.cu`.
-        require_literal_leading_dot: true,
-        ..glob::MatchOptions::new()
-    };
-    let matches = glob::glob_with(&pattern.to_string_lossy(), options).map_err(|cause| {
-        // The full message has a position, which counts the folder that the user did not write.
-        let message = cause.msg;
-        error::from_cause(ErrorKind::InvalidArgument, cause).reword(|_| message.to_owned())
-    })?;
-    matches
-        .map(|path| path.map_err(|cause| error::from_cause(ErrorKind::InvalidArgument, cause)))
-        .collect()
 }
 
 /// Adds the `flags` and `meta` of a table to an input.

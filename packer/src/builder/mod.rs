@@ -1,16 +1,19 @@
 //! [`Packer`]: the settings of a pack, and the order in which the layers make it.
 
 mod cargo;
+mod fallback;
 mod gather;
 mod input;
 mod manifest;
+mod pattern;
+mod sources;
 mod summary;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{BufWriter, Cursor, Seek, Write};
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use kernpack_core::coverage::{Overview, gpus};
@@ -55,8 +58,8 @@ pub struct Packer {
     fallback: Option<PathBuf>,
     /// Holds a manifest's common flags and metadata, for the inputs that are added after its own.
     manifest_defaults: Option<Input>,
-    /// The manifest, and the folders that its patterns look in.
-    manifest_paths: Vec<PathBuf>,
+    /// The manifest, and the folders that patterns look in.
+    watched: Vec<PathBuf>,
     progress: Option<Arc<Listener<'static>>>,
 }
 
@@ -71,7 +74,8 @@ impl Packer {
         if let Some(mut defaults) = self.manifest_defaults.clone() {
             defaults.metadata.extend(input.metadata);
             input.metadata = defaults.metadata;
-            input.recipe = defaults.recipe;
+            input.recipe.flags = defaults.recipe.flags;
+            input.recipe.folder = defaults.recipe.folder;
         }
         self.inputs.push(input);
         self
@@ -97,11 +101,20 @@ impl Packer {
 
     /// Compiles `.cu` inputs with nvcc, and PTX with ptxas, for these targets: `"7.5 8.0 9.0+PTX"`.
     ///
+    /// `KERNPACK_ARCH` replaces this list, so that whoever builds a project has the last word.
+    ///
     /// Without it, PTX is packed as it is. Sources then take the list in `KERNPACK_ARCH`,
     /// `CUDAARCHS`, `TORCH_CUDA_ARCH_LIST` or `CUDA_COMPUTE_CAP`, or else nvcc's `all-major`.
     pub fn arch(mut self, list: &str) -> Result<Self> {
         self.compile.arch = Some(ArchList::parse(list)?);
         Ok(self)
+    }
+
+    /// Sets the targets as [`arch`](Self::arch) does, but whatever `KERNPACK_ARCH` says. This is for a
+    /// list that the user has given directly, as with `kernpack pack --arch`.
+    pub fn override_arch(mut self, list: &str) -> Result<Self> {
+        self.compile.arch_is_final = true;
+        self.arch(list)
     }
 
     /// Sets the targets as [`arch`](Self::arch) does, unless that or a manifest has set them already.
@@ -113,6 +126,27 @@ impl Packer {
     /// Adds arguments for nvcc, one in each string. PTX inputs get those after `-Xptxas`.
     pub fn flags(mut self, flags: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.compile.flags.extend(flags.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds a folder in which sources look for headers. It is relative to the current folder.
+    pub fn include(self, folder: impl AsRef<Path>) -> Self {
+        // nvcc runs in the manifest's folder, if there is a manifest.
+        let absolute = self
+            .manifest_defaults
+            .as_ref()
+            .map(|_| path::absolute(&folder));
+        let folder = absolute
+            .and_then(Result::ok)
+            .unwrap_or_else(|| folder.as_ref().to_owned());
+        self.source_flags([format!("-I{}", folder.display())])
+    }
+
+    /// Adds arguments that nvcc gets before all others, and that may well go unused. This is for the
+    /// CMake function, which passes on a target's settings whatever its inputs are.
+    #[doc(hidden)]
+    pub fn source_flags(mut self, flags: impl IntoIterator<Item = String>) -> Self {
+        self.compile.source_flags.extend(flags);
         self
     }
 
@@ -150,7 +184,7 @@ impl Packer {
         // Fail now if the file cannot be written. The draft is not kept for the real write, since on
         // Windows it has a name, and reading an input folder would come across it.
         drop(Output::create(path, pack::OUTPUT_KIND)?);
-        let gathered = self.gather(Some(path))?;
+        let gathered = self.with_patterns_expanded()?.gather(Some(path))?;
 
         let output = Output::create(path, pack::OUTPUT_KIND)?;
         let mut writer = BufWriter::new(&output.draft);
@@ -170,7 +204,7 @@ impl Packer {
     /// Makes the pack in memory.
     pub fn to_bytes(&self) -> Result<(Vec<u8>, Summary)> {
         let mut bytes = Cursor::new(Vec::new());
-        let summary = self.encode(self.gather(None)?, &mut bytes)?;
+        let summary = self.encode(self.with_patterns_expanded()?.gather(None)?, &mut bytes)?;
         Ok((bytes.into_inner(), summary))
     }
 

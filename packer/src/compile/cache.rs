@@ -29,6 +29,10 @@ impl CacheKey {
         let text = format!("kernpack {} {values:?}", env!("CARGO_PKG_VERSION"));
         Self(Digest::of(text.as_bytes()))
     }
+
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        &self.0.0
+    }
 }
 
 /// A folder with a file for each key. An entry is a list of fields, and its file holds a digest of

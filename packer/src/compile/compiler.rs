@@ -22,6 +22,8 @@ pub(super) struct Compiler {
     pub(super) path: PathBuf,
     /// Changes when the compiler does.
     pub(super) identity: CacheKey,
+    /// It has `-frandom-seed`, and so can make symbols that do not depend on the build folder.
+    pub(super) takes_seed: bool,
     version: Version,
     /// The targets that it builds, sorted.
     targets: Vec<Sm>,
@@ -61,11 +63,21 @@ impl Compiler {
         Ok(Self {
             path: path.to_owned(),
             identity: CacheKey::of((path, &about, sizes)),
+            takes_seed: help.contains("--frandom-seed"),
             version: version
                 .filter(|_| !targets.is_empty())
                 .ok_or_else(|| error::invalid("does not answer as NVIDIA's compiler does"))?,
             targets,
         })
+    }
+
+    /// Another program of this compiler's toolkit.
+    pub(super) fn companion(&self, path: PathBuf) -> Self {
+        Self {
+            identity: CacheKey::of((self.identity, &path, stamp(&path))),
+            path,
+            ..self.clone()
+        }
     }
 
     /// This compiler's name for a target: sm_110 was sm_101 before CUDA 13.

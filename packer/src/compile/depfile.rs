@@ -15,14 +15,20 @@ pub(super) fn parse(text: &str) -> Vec<PathBuf> {
 
 /// A rule that Make, Ninja and CMake read.
 pub(crate) fn rule(target: &Path, prerequisites: &[PathBuf]) -> String {
+    // A `=` would make the line an assignment, so it gets a wildcard as the signs in `escape` do.
+    let names = Vec::from_iter(
+        prerequisites
+            .iter()
+            .map(|path| escape(path).replace('=', "?")),
+    );
     let mut rule = escape(target) + ":";
-    for path in prerequisites {
-        rule += &format!(" \\\n  {}", escape(path));
+    for name in &names {
+        rule += &format!(" \\\n  {name}");
     }
     rule += "\n";
     // Without a rule of its own, a header that is deleted would stop Make for good.
-    for path in prerequisites {
-        rule += &format!("\n{}:\n", escape(path));
+    for name in &names {
+        rule += &format!("\n{}:\n", name.replace('%', "\\%"));
     }
     rule
 }
@@ -39,12 +45,22 @@ pub(crate) fn starts_with_rule(text: &[u8]) -> bool {
     first_word.ends_with(':') && !text.contains("\n\t")
 }
 
+/// A path as a word of a rule.
 fn escape(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let text = text.replace(std::path::MAIN_SEPARATOR, "/");
-    text.replace(' ', "\\ ")
-        .replace('#', "\\#")
-        .replace('$', "$$")
+    let mut word = String::new();
+    for character in path.to_string_lossy().chars() {
+        match character {
+            std::path::MAIN_SEPARATOR => word.push('/'),
+            '$' => word.push_str("$$"),
+            // The colon of a Windows drive is understood as it is.
+            ' ' | '#' | ':' if character != ':' || cfg!(unix) => word.extend(['\\', character]),
+            // No escape for these works everywhere. Make expands the wildcard, and Ninja, which
+            // finds no such file, packs again at each build.
+            ';' | '|' | '\\' | '\t' | '\r' | '\n' => word.push('?'),
+            _ => word.push(character),
+        }
+    }
+    word
 }
 
 #[cfg(test)]

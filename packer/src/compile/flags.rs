@@ -13,7 +13,7 @@ const RESERVED: [&str; 20] = [
     "-arch", "--gpu-architecture", "-code", "--gpu-code", "-gencode", "--generate-code",
     "-o", "--output-file", "-c", "--compile", "-ptx", "--ptx", "-cubin", "--cubin",
     "-MF", "--dependency-output", "-MMD", "--generate-nonsystem-dependencies-with-compile",
-    "-dc", "--device-c",
+    "-dlink", "--device-link",
 ];
 
 /// Flags that put nvcc's intermediate files under names that all targets of a source share.
@@ -24,15 +24,22 @@ const HOST_COMPILER: [&str; 2] = ["-ccbin", "--compiler-bindir"];
 const OPTIONS_FILE: [&str; 2] = ["-optf", "--options-file"];
 const FOR_HOST: [&str; 2] = ["-Xcompiler", "--compiler-options"];
 const FOR_PTXAS: [&str; 2] = ["-Xptxas", "--ptxas-options"];
+const FOR_NVLINK: [&str; 2] = ["-Xnvlink", "--nvlink-options"];
+
+/// The variable in which CMake's users name the host compiler.
+pub(super) const CMAKE_HOST_VARIABLE: &str = "CUDAHOSTCXX";
+/// The variables with folders in which the host compiler looks for headers.
+const SEARCH_VARIABLES: [&str; 3] = ["CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE"];
 
 /// The variables that change what nvcc makes. The first two hold flags.
-pub(crate) const VARIABLES: [&str; 6] = [
+pub(crate) const VARIABLES: [&str; 7] = [
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
     "NVCC_CCBIN",
-    "CPATH",
-    "CPLUS_INCLUDE_PATH",
-    "INCLUDE",
+    CMAKE_HOST_VARIABLE,
+    SEARCH_VARIABLES[0],
+    SEARCH_VARIABLES[1],
+    SEARCH_VARIABLES[2],
 ];
 
 /// Refuses flags that are given to kernpack and that it cannot pass on to nvcc.
@@ -54,7 +61,9 @@ fn check(flags: &[String]) -> Result<()> {
                 "leave out the flag {flag:?}: {why}"
             )))
         };
-        if !is_passed_on && RESERVED.contains(&name) {
+        if !is_passed_on && ["-dc", "--device-c"].contains(&name) {
+            return refuse("write `-rdc=true`, and kernpack links the sources of each module");
+        } else if !is_passed_on && RESERVED.contains(&name) {
             return refuse("kernpack chooses the output, and takes the targets from `arch`");
         } else if !is_passed_on && KEEPING.contains(&name) {
             return refuse(
@@ -62,10 +71,6 @@ fn check(flags: &[String]) -> Result<()> {
             );
         }
         is_passed_on = !is_passed_on && name == flag && passes_on_its_value(name);
-    }
-    if values(flags, RELOCATABLE).last() == Some(&"true") {
-        let message = "leave out the flag `-rdc=true`: no GPU loads code that is not linked yet";
-        return Err(error::invalid(message));
     }
     Ok(())
 }
@@ -75,6 +80,7 @@ fn passes_on_its_value(name: &str) -> bool {
 }
 
 /// All the flags that nvcc will see: the given ones, and those in variables and in files of flags.
+#[derive(Clone)]
 pub(super) struct EffectiveFlags {
     flags: Vec<String>,
     /// The files that hold flags, for nvcc or for a program that it runs.
@@ -107,6 +113,74 @@ impl EffectiveFlags {
         }
         files.extend(options_files(&passed_on(&flags, FOR_PTXAS)).map(|name| folder.join(name)));
         Ok(Self { flags, files })
+    }
+
+    fn has(&self, names: [&str; 2]) -> bool {
+        self.flags.iter().any(|flag| names.contains(&flag.as_str()))
+    }
+
+    /// Whether the code must be linked before a GPU can load it.
+    pub(super) fn is_relocatable(&self) -> bool {
+        values(&self.flags, RELOCATABLE).last() == Some(&"true")
+    }
+
+    /// Whether there may be tile kernels that the ordinary fatbin leaves out.
+    pub(super) fn has_tile_kernels_apart(&self) -> bool {
+        self.has(["-enable-tile", "--enable-tile"])
+            && !self.has(["-tile-only", "--tile-only"])
+            && !self.has(["-simt-only", "--simt-only"])
+    }
+
+    pub(super) fn has_seed(&self) -> bool {
+        !values(&self.flags, ["-frandom-seed", "--frandom-seed"]).is_empty()
+    }
+
+    /// The folders of `-I`.
+    pub(super) fn include_folders(&self) -> Vec<&str> {
+        attached_values(&self.flags, ["-I", "--include-path"])
+    }
+
+    /// The folders that are searched for headers, apart from those of the toolkit and the host compiler.
+    pub(super) fn search_folders(&self, folder: &Path, environment: &Environment) -> Vec<PathBuf> {
+        let for_host = passed_on(&self.flags, FOR_HOST);
+        let mut names = self.include_folders();
+        names.extend(values(&self.flags, ["-isystem", "--system-include"]));
+        for flag in ["-I", "-isystem", "-iquote"] {
+            names.extend(attached_values(&for_host, [flag, flag]));
+        }
+        let from_variables = SEARCH_VARIABLES
+            .iter()
+            .flat_map(|name| environment.paths(name));
+        // `-include` looks in the folder that nvcc runs in.
+        let all = names
+            .into_iter()
+            .chain([""])
+            .map(PathBuf::from)
+            .chain(from_variables);
+        all.map(|name| folder.join(name)).collect()
+    }
+
+    /// The names of the libraries to link with.
+    pub(super) fn libraries(&self) -> Vec<&str> {
+        attached_values(&self.flags, ["-l", "--library"])
+    }
+
+    pub(super) fn library_folders(&self) -> Vec<&str> {
+        attached_values(&self.flags, ["-L", "--library-path"])
+    }
+
+    /// The flags that nvcc would pass on to nvlink, apart from libraries.
+    pub(super) fn for_nvlink(&self) -> Vec<String> {
+        let mut flags = passed_on(&self.flags, FOR_NVLINK);
+        flags.extend(self.has(["-G", "--device-debug"]).then(|| "-g".to_owned()));
+        flags
+    }
+
+    /// The host compiler in [`CMAKE_HOST_VARIABLE`], unless nvcc is told of one in its own ways.
+    pub(super) fn cmakes_host_compiler(&self, environment: &Environment) -> Option<String> {
+        let is_named = !values(&self.flags, HOST_COMPILER).is_empty()
+            || environment.get("NVCC_CCBIN").is_some();
+        Some(environment.text(CMAKE_HOST_VARIABLE)).filter(|name| !name.is_empty() && !is_named)
     }
 
     /// The compiler that nvcc preprocesses with, if it can be found.
@@ -178,6 +252,17 @@ fn values<'a>(flags: &'a [String], names: [&str; 2]) -> Vec<&'a str> {
     values
 }
 
+/// As [`values`], for a flag whose short name can also be joined to its value: `-Iinclude`.
+fn attached_values<'a>(flags: &'a [String], names: [&str; 2]) -> Vec<&'a str> {
+    let lists = arguments(flags, names)
+        .into_iter()
+        .filter_map(|argument| match argument {
+            Argument::Value(list) => Some(list),
+            Argument::Other(flag) => flag.strip_prefix(names[0]),
+        });
+    lists.flat_map(|list| list.split(',')).collect()
+}
+
 /// Whether any flag is for nvcc itself, and so of no use where only ptxas runs.
 pub(super) fn has_any_for_nvcc(flags: &[String]) -> bool {
     let is_for_nvcc = |argument| matches!(argument, Argument::Other(_));
@@ -241,7 +326,7 @@ mod tests {
             "-Xcompiler=-fPIC -arch=sm_90",
             "-Xcompiler -Xclang -c",
             "--keep",
-            "-rdc true",
+            "-dc",
         ] {
             assert!(check(&split(flags)).is_err(), "{flags}");
         }

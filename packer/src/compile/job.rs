@@ -1,9 +1,9 @@
 //! One run of a compiler.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::io::{Read, Seek};
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
@@ -14,14 +14,18 @@ use kernpack_formats::target::Sm;
 
 use super::arch::Wanted;
 use super::cache::{CacheKey, CompileCache};
-use super::compiler::{Compiler, stamp};
-use super::environment::Environment;
+use super::compiler::Compiler;
+use super::headers::{self, Listings};
+use super::source::CudaSource;
 use super::{depfile, flags};
 
-/// One source, compiled for one target.
+/// The file in which nvcc lists what it has read.
+const DEPFILE: &str = "out.d";
+
+/// One source compiled, or one module linked, for one target.
 pub(super) struct Job {
     compiler: Compiler,
-    target: Sm,
+    pub(super) target: Sm,
     /// All arguments but the files.
     arguments: Vec<String>,
     input: JobInput,
@@ -30,56 +34,21 @@ pub(super) struct Job {
 }
 
 enum JobInput {
-    Cuda(CudaSource),
+    Cuda(Box<CudaSource>),
     Ptx { file_name: String, text: Vec<u8> },
+    Link(LinkInput),
 }
 
-/// A `.cu` file, with what all its targets are compiled under.
-#[derive(Clone)]
-pub(super) struct CudaSource {
-    /// What the path and the flags are relative to.
-    folder: PathBuf,
-    path: PathBuf,
-    flags: Vec<String>,
-    flag_files: Vec<PathBuf>,
-    /// Changes with the variables that nvcc reads, and with the host compiler, whose macros and
-    /// headers the device code sees.
-    surroundings: CacheKey,
-}
-
-impl CudaSource {
-    /// Checks a source and its flags. `path` is relative to the current folder, and the flags to `folder`.
-    pub(super) fn new(
-        path: &Path,
-        folder: &Path,
-        flags: Vec<String>,
-        environment: &Environment,
-    ) -> Result<Self> {
-        fs::metadata(path).within(path.display())?;
-        flags::check_source(&fs::canonicalize(path)?)
-            .and_then(|()| flags::check_source(&path::absolute(path)?))
-            .within(path.display())?;
-        let path = match path.strip_prefix(folder) {
-            Ok(relative) => relative.to_owned(),
-            Err(_) => path::absolute(path)?,
-        };
-        let folder = path::absolute(Path::new(".").join(folder))?;
-        let effective = flags::EffectiveFlags::of(&flags, &folder, environment)?;
-        let host = effective.host_compiler(&folder, environment);
-        let variables = flags::VARIABLES.map(|name| environment.get(name));
-        Ok(Self {
-            surroundings: CacheKey::of((&host, host.as_deref().map(stamp), variables)),
-            flag_files: effective.files,
-            folder,
-            path,
-            flags,
-        })
-    }
+/// What nvlink links.
+pub(super) struct LinkInput {
+    /// Relocatable code, with the name of a file to put it in.
+    pub(super) fatbins: Vec<(String, Vec<u8>)>,
+    pub(super) libraries: Vec<PathBuf>,
 }
 
 /// What a job made.
 pub(super) struct Product {
-    /// A fatbin from nvcc, or a cubin from ptxas.
+    /// A fatbin from nvcc, or a cubin from ptxas or nvlink.
     pub(super) bytes: Vec<u8>,
     /// What the compiler printed.
     pub(super) messages: String,
@@ -87,29 +56,37 @@ pub(super) struct Product {
     pub(super) files_read: Vec<PathBuf>,
 }
 
-/// The digests of files, so that a header which many jobs include is read once.
-pub(super) type FileDigests = HashMap<PathBuf, Option<Digest>>;
+/// What is known of files and folders, so that a header which many jobs include is read once.
+#[derive(Default)]
+pub(super) struct KnownFiles {
+    digests: HashMap<PathBuf, Option<Digest>>,
+    listings: Listings,
+}
 
 impl Job {
     /// A job that makes a fatbin, which is the only output of nvcc that can hold a cubin, PTX, and
-    /// the options for compiling that PTX.
+    /// the options for compiling that PTX. `output` is the flag that asks for it.
     pub(super) fn nvcc(
         (compiler, target): (Compiler, Sm),
+        output: &str,
         wanted: Wanted,
         source: &CudaSource,
     ) -> Self {
         let ptx = target.virtual_name();
         let gencode = |code: &str| format!("-gencode=arch={ptx},code={code}");
-        let mut arguments = vec!["-fatbin".to_owned()];
+        let mut arguments = vec![output.to_owned()];
         arguments.extend(wanted.cubin.then(|| gencode(&target.to_string())));
         arguments.extend(wanted.ptx.then(|| gencode(&ptx)));
+        if compiler.takes_seed {
+            arguments.extend(source.flags_for_stable_symbols());
+        }
         arguments.extend_from_slice(&source.flags);
         Self {
             compiler,
             target,
             arguments,
             source_name: source.path.display().to_string(),
-            input: JobInput::Cuda(source.clone()),
+            input: JobInput::Cuda(Box::new(source.clone())),
         }
     }
 
@@ -137,13 +114,32 @@ impl Job {
         }
     }
 
+    /// A job that makes one cubin of the relocatable code of `module`.
+    pub(super) fn nvlink(
+        (compiler, target): (Compiler, Sm),
+        module: &str,
+        flags: Vec<String>,
+        input: LinkInput,
+    ) -> Self {
+        Self {
+            compiler,
+            target,
+            arguments: [vec![format!("--arch={target}")], flags].concat(),
+            source_name: format!("module `{module}`"),
+            input: JobInput::Link(input),
+        }
+    }
+
     /// A guess at how long it takes, in no unit.
     pub(super) fn weight(&self) -> u64 {
         match &self.input {
-            JobInput::Cuda(CudaSource { folder, path, .. }) => {
-                fs::metadata(folder.join(path)).map_or(0, |file| file.len())
-            }
+            JobInput::Cuda(source) => source.len(),
             JobInput::Ptx { text, .. } => text.len() as u64,
+            JobInput::Link(input) => input
+                .fatbins
+                .iter()
+                .map(|(_, bytes)| bytes.len() as u64)
+                .sum(),
         }
     }
 
@@ -151,52 +147,66 @@ impl Job {
     fn key(&self) -> CacheKey {
         let command = (self.compiler.identity, &self.arguments);
         match &self.input {
-            JobInput::Cuda(source) => {
-                CacheKey::of((command, &source.folder, &source.path, source.surroundings))
-            }
+            JobInput::Cuda(source) => CacheKey::of((command, source.key())),
             JobInput::Ptx { file_name, text } => {
                 CacheKey::of((command, file_name, Digest::of(text)))
+            }
+            JobInput::Link(LinkInput { fatbins, libraries }) => {
+                let digests = Vec::from_iter(fatbins.iter().map(|(_, bytes)| Digest::of(bytes)));
+                CacheKey::of((command, digests, libraries))
             }
         }
     }
 
-    /// The product of an earlier run, if the files that it read are still the same.
-    pub(super) fn cached(
-        &self,
-        cache: &CompileCache,
-        digests: &mut FileDigests,
-    ) -> Option<Product> {
+    /// The other files that the includes of a source could find.
+    fn namesakes(&self, files_read: &[PathBuf], listings: &mut Listings) -> BTreeSet<PathBuf> {
+        match &self.input {
+            JobInput::Cuda(source) => {
+                headers::namesakes(files_read, &source.search_folders, listings)
+            }
+            _ => BTreeSet::new(),
+        }
+    }
+
+    /// The product of an earlier run, if the compiler would read the same files with the same contents.
+    pub(super) fn cached(&self, cache: &CompileCache, files: &mut KnownFiles) -> Option<Product> {
         let mut fields = cache.get(&self.key())?.into_iter();
         let mut product = Product {
             bytes: fields.next()?,
             messages: String::from_utf8(fields.next()?).ok()?,
             files_read: Vec::new(),
         };
+        let earlier_namesakes = fields.next()?;
         while let Some((path, earlier)) = fields.next().zip(fields.next()) {
             let path = PathBuf::from(String::from_utf8(path).ok()?);
-            let current = digests
-                .entry(path.clone())
-                .or_insert_with(|| digest_of(&path));
+            let current = (files.digests.entry(path.clone())).or_insert_with(|| digest_of(&path));
             if earlier != current.as_ref()?.0 {
                 return None;
             }
             product.files_read.push(path);
         }
-        Some(product)
+        let namesakes = self.namesakes(&product.files_read, &mut files.listings);
+        (earlier_namesakes == CacheKey::of(namesakes).as_bytes()).then_some(product)
     }
 
     /// Stores a product as [`cached`](Self::cached) reads it, with the digest of each file that was read.
     ///
-    /// If a file was saved after the compiler `started`, the compiler may have seen its old text, so
-    /// nothing is stored.
+    /// If a file was saved after the compiler `started`, the compiler may have seen its old text, or
+    /// missed it, so nothing is stored.
     fn store(&self, product: &Product, started: SystemTime, cache: &CompileCache) -> Option<()> {
-        let mut fields = vec![product.bytes.clone(), product.messages.clone().into()];
+        let namesakes = self.namesakes(&product.files_read, &mut Listings::default());
+        let mut fields = vec![
+            product.bytes.clone(),
+            product.messages.clone().into(),
+            CacheKey::of(&namesakes).as_bytes().into(),
+        ];
         for path in &product.files_read {
-            let digest = digest_of(path)?;
+            fields.extend([path.to_str()?.into(), digest_of(path)?.0.into()]);
+        }
+        for path in product.files_read.iter().chain(&namesakes) {
             if (started..SystemTime::now()).contains(&last_change(path)?) {
                 return None;
             }
-            fields.extend([path.to_str()?.into(), digest.0.into()]);
         }
         cache.put(&self.key(), &fields);
         Some(())
@@ -205,40 +215,31 @@ impl Job {
     /// Runs the compiler, behind the words of a `launcher` such as sccache.
     pub(super) fn run(&self, launcher: &[PathBuf], cache: &CompileCache) -> Result<Product> {
         let scratch = tempfile::Builder::new().prefix("kernpack").tempdir()?;
-        let (output, dependencies) = (scratch.path().join("out"), scratch.path().join("out.d"));
-        let mut words = launcher.iter().chain([&self.compiler.path]);
-        let mut command = Command::new(words.next().unwrap_or(&self.compiler.path));
-        command.args(words).args(&self.arguments);
-        match &self.input {
-            JobInput::Cuda(CudaSource { folder, path, .. }) => {
-                command.current_dir(folder).args(["-MD", "-MF"]);
-                command.arg(&dependencies);
-                if path.extension().is_none_or(|extension| extension != "cu") {
-                    command.args(["-x", "cu"]);
-                }
-                command.arg(as_operand(path));
-            }
-            JobInput::Ptx { file_name, text } => {
-                fs::write(scratch.path().join(file_name), text)?;
-                command.current_dir(scratch.path());
-                command.arg(as_operand(file_name.as_ref()));
-            }
-        }
+        let scratch = scratch.path();
+        let mut command = self.command(launcher, scratch)?;
         // This comes last, since sccache takes the word before `-o` for the input of ptxas.
-        command.arg("-o").arg(&output);
+        command.arg("-o").arg(scratch.join("out"));
 
         let started = SystemTime::now();
         let messages = self.execute(command)?;
         let missing = |what| self.failure(format_args!("wrote no {what}"), &messages);
-        let bytes = fs::read(output).map_err(|_| missing("output"))?;
+        let bytes = fs::read(scratch.join("out")).map_err(|_| missing("output"))?;
         let files_read = match &self.input {
             JobInput::Cuda(source) => {
-                let text = fs::read(dependencies).map_err(|_| missing("list of headers"))?;
-                let paths = depfile::parse(&String::from_utf8_lossy(&text)).into_iter();
-                let paths = paths.map(|path| source.folder.join(path));
-                paths.chain(source.flag_files.iter().cloned()).collect()
+                let text =
+                    fs::read(scratch.join(DEPFILE)).map_err(|_| missing("list of headers"))?;
+                let mut paths = depfile::parse(&String::from_utf8_lossy(&text));
+                // A source in memory is listed both under its name and as its temporary copy.
+                paths.retain(|path| {
+                    source.text.is_none() || !(path.starts_with(scratch) || *path == source.path)
+                });
+                let paths = paths.iter().map(|path| source.folder.join(path));
+                paths
+                    .chain(source.effective.files.iter().cloned())
+                    .collect()
             }
             JobInput::Ptx { .. } => flags::options_files(&self.arguments).collect(),
+            JobInput::Link(input) => input.libraries.clone(),
         };
         let product = Product {
             bytes,
@@ -247,6 +248,42 @@ impl Job {
         };
         self.store(&product, started, cache);
         Ok(product)
+    }
+
+    /// The command without its output. Inputs that are in memory are written to `scratch`.
+    fn command(&self, launcher: &[PathBuf], scratch: &Path) -> Result<Command> {
+        // Launchers are for compilers, and sccache refuses a program that it does not know.
+        let launcher = launcher
+            .iter()
+            .filter(|_| !matches!(self.input, JobInput::Link(_)));
+        let mut words = launcher.chain([&self.compiler.path]);
+        let mut command = Command::new(words.next().unwrap_or(&self.compiler.path));
+        command.args(words).args(&self.arguments);
+        match &self.input {
+            JobInput::Cuda(source) => {
+                let path = source.file_for_nvcc(scratch)?;
+                command.current_dir(&source.folder).args(["-MD", "-MF"]);
+                command.arg(scratch.join(DEPFILE));
+                if path.extension().is_none_or(|extension| extension != "cu") {
+                    command.args(["-x", "cu"]);
+                }
+                command.arg(as_operand(&path));
+            }
+            JobInput::Ptx { file_name, text } => {
+                fs::write(scratch.join(file_name), text)?;
+                command
+                    .current_dir(scratch)
+                    .arg(as_operand(file_name.as_ref()));
+            }
+            JobInput::Link(LinkInput { fatbins, libraries }) => {
+                for (file_name, bytes) in fatbins {
+                    fs::write(scratch.join(file_name), bytes)?;
+                    command.arg(file_name);
+                }
+                command.current_dir(scratch).args(libraries);
+            }
+        }
+        Ok(command)
     }
 
     /// Runs the command, and returns what it printed on either stream.
@@ -295,7 +332,7 @@ fn last_change(path: &Path) -> Option<SystemTime> {
 
 #[cfg(not(unix))]
 fn last_change(path: &Path) -> Option<SystemTime> {
-    stamp(path)?.1
+    super::compiler::stamp(path)?.1
 }
 
 fn digest_of(path: &Path) -> Option<Digest> {

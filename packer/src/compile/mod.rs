@@ -2,32 +2,37 @@
 //!
 //! [`search`] finds the installed compilers, and [`compiler`] picks one for each target of an
 //! [`arch`] list. That makes a [`job`], which [`schedule`] runs unless the [`cache`] has its result.
+//! [`cuda`] plans the jobs for sources, and [`ptx`] those for PTX.
 
 mod arch;
 mod cache;
 mod compiler;
+mod cuda;
 pub(crate) mod depfile;
 mod diagnostics;
 mod environment;
 pub(crate) mod flags;
+mod headers;
 mod job;
+mod link;
 mod ptx;
 mod schedule;
 mod search;
+mod source;
 
 use std::collections::BTreeSet;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kernpack_core::Result;
 use kernpack_core::progress::Listener;
 
-pub(crate) use self::arch::{ArchList, OWN_VARIABLE};
+pub(crate) use self::arch::{ArchList, InputArch};
 use self::cache::CompileCache;
 use self::compiler::Compilers;
+pub(crate) use self::cuda::{Compiled, Part, SourceRequest};
 pub(crate) use self::environment::Environment;
-use self::job::{CudaSource, Job};
 use self::search::CompilerKind;
 
 /// How all inputs of a pack are compiled.
@@ -35,7 +40,11 @@ use self::search::CompilerKind;
 pub(crate) struct CompileSettings {
     /// Without it, PTX stays as it is, and sources take the environment's list or the default.
     pub(crate) arch: Option<ArchList>,
+    /// The list holds even if the environment has one that is meant to replace a project's.
+    pub(crate) arch_is_final: bool,
     pub(crate) flags: Vec<String>,
+    /// Flags that come before all others, and that nobody expects to apply to PTX.
+    pub(crate) source_flags: Vec<String>,
     pub(crate) toolkits: Vec<PathBuf>,
     pub(crate) jobs: Option<NonZero<usize>>,
     pub(crate) cache: Option<PathBuf>,
@@ -43,15 +52,26 @@ pub(crate) struct CompileSettings {
     pub(crate) progress: Option<Arc<Listener<'static>>>,
 }
 
-/// What a manifest says about compiling one input.
+/// How one input is compiled.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Recipe {
-    /// Replaces the list in the settings.
-    pub(crate) arch: Option<ArchList>,
-    /// These come before the flags in the settings.
+    pub(crate) arch: Option<InputArch>,
+    /// A manifest's flags, which come before those in the settings.
     pub(crate) flags: Vec<String>,
+    /// These come after the flags in the settings.
+    pub(crate) own_flags: Vec<String>,
     /// The folder in which nvcc runs. It is empty for the current one.
     pub(crate) folder: PathBuf,
+}
+
+impl Recipe {
+    /// The input's targets, given the `common` ones if there are any.
+    fn arch_within(&self, common: Option<&ArchList>) -> Option<ArchList> {
+        match &self.arch {
+            Some(own) => own.within(common),
+            None => common.cloned(),
+        }
+    }
 }
 
 /// Every environment variable that bears on what is compiled.
@@ -66,62 +86,47 @@ pub(crate) fn variables() -> impl Iterator<Item = &'static str> {
 pub(crate) struct Compilation<'a> {
     settings: &'a CompileSettings,
     environment: &'a Environment,
+    /// The common targets, if the settings have any.
+    arch: Option<ArchList>,
     cache: CompileCache,
     /// What each run of a compiler printed.
     printed: Vec<String>,
     warnings: Vec<String>,
     /// The sources, headers and files of flags that the compilers have read.
     files_read: BTreeSet<PathBuf>,
+    /// The folders of `-I`, in which a new header may hide another.
+    include_folders: BTreeSet<PathBuf>,
+}
+
+/// What a finished [`Compilation`] leaves besides code.
+pub(crate) struct Aftermath {
+    pub(crate) warnings: Vec<String>,
+    pub(crate) files_read: BTreeSet<PathBuf>,
+    pub(crate) include_folders: BTreeSet<PathBuf>,
 }
 
 impl<'a> Compilation<'a> {
-    pub(crate) fn new(settings: &'a CompileSettings, environment: &'a Environment) -> Self {
-        Self {
+    pub(crate) fn new(settings: &'a CompileSettings, environment: &'a Environment) -> Result<Self> {
+        let replacement = match settings.arch.is_some() && !settings.arch_is_final {
+            true => ArchList::from_variables(&[arch::OWN_VARIABLE], environment)?,
+            false => None,
+        };
+        Ok(Self {
+            arch: replacement.or_else(|| settings.arch.clone()),
             settings,
             environment,
             cache: CompileCache::new(settings.cache.clone(), environment),
             printed: Vec::new(),
             warnings: Vec::new(),
             files_read: BTreeSet::new(),
-        }
-    }
-
-    /// Compiles `.cu` files. Returns a fatbin for each target of each, with the source's position.
-    pub(crate) fn compile_sources(
-        &mut self,
-        sources: &[(&Path, &Recipe)],
-    ) -> Result<Vec<(usize, Vec<u8>)>> {
-        if sources.is_empty() {
-            return Ok(Vec::new());
-        }
-        let environment = self.environment;
-        let with_compiler = search::nvcc_flags(&self.settings.toolkits, environment);
-        let prepare = |&(path, recipe): &(&Path, &Recipe)| {
-            let flags = [&with_compiler[..], &self.flags(recipe)].concat();
-            CudaSource::new(path, &recipe.folder, flags, environment)
-        };
-        let prepared: Vec<_> = sources.iter().map(prepare).collect::<Result<_>>()?;
-        let common_arch = match &self.settings.arch {
-            Some(arch) => arch.clone(),
-            None => ArchList::from_variables(&arch::VARIABLES, environment)?.unwrap_or_default(),
-        };
-
-        let compilers = self.compilers(CompilerKind::Nvcc)?;
-        let mut jobs = Vec::new();
-        for (position, (source, (_, recipe))) in prepared.iter().zip(sources).enumerate() {
-            let arch = recipe.arch.as_ref().unwrap_or(&common_arch);
-            for (target, wanted) in arch.targets(|| compilers.targets(), environment.native_gpus)? {
-                let job = Job::nvcc(compilers.choose(target, None)?, wanted, source);
-                jobs.push((position, job));
-            }
-        }
-        self.run(jobs)
+            include_folders: BTreeSet::new(),
+        })
     }
 
     /// For a pack without sources: a warning if an input has flags that nothing will use.
     pub(crate) fn why_flags_are_unused(&self, recipe: &Recipe) -> Option<String> {
         let flags = self.flags(recipe);
-        let why = if !flags.is_empty() && self.arch(recipe).is_none() {
+        let why = if !flags.is_empty() && recipe.arch_within(self.arch.as_ref()).is_none() {
             "and PTX is compiled only for an `arch`, so the flags are not used"
         } else if flags::has_any_for_nvcc(&flags) {
             "so only the flags after -Xptxas are used"
@@ -131,23 +136,21 @@ impl<'a> Compilation<'a> {
         Some(format!("no input is a .cu file, {why}"))
     }
 
-    /// The warnings, and the files that the compilers have read.
-    pub(crate) fn finish(mut self) -> (Vec<String>, BTreeSet<PathBuf>) {
+    pub(crate) fn finish(mut self) -> Aftermath {
         let printed = diagnostics::once_each(self.printed.iter().map(String::as_str));
         if !printed.is_empty() {
             self.warnings.push(format!("from the compiler:\n{printed}"));
         }
         self.warnings.extend(self.cache.warning());
-        (self.warnings, self.files_read)
+        Aftermath {
+            warnings: self.warnings,
+            files_read: self.files_read,
+            include_folders: self.include_folders,
+        }
     }
 
     fn flags(&self, recipe: &Recipe) -> Vec<String> {
-        [&recipe.flags[..], &self.settings.flags].concat()
-    }
-
-    /// The targets that were set for an input. The environment's list is for sources only.
-    fn arch<'r>(&'r self, recipe: &'r Recipe) -> Option<&'r ArchList> {
-        recipe.arch.as_ref().or(self.settings.arch.as_ref())
+        [&recipe.flags[..], &self.settings.flags, &recipe.own_flags].concat()
     }
 
     fn compilers(&self, kind: CompilerKind) -> Result<Compilers<'_>> {

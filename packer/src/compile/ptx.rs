@@ -11,7 +11,7 @@ use kernpack_formats::select::{self, Platform, Rules};
 use kernpack_formats::target::{Sm, Suffix};
 use kernpack_formats::{ImageInfo, ImageKind, Version};
 
-use super::arch::ArchList;
+use super::arch::Targets;
 use super::compiler::{Compiler, Compilers};
 use super::job::Job;
 use super::search::CompilerKind;
@@ -69,10 +69,20 @@ impl Compilation<'_> {
         compilers: impl Fn() -> Result<&'c Compilers<'c>>,
         planned: &mut PtxJobs<'m>,
     ) -> Result<()> {
-        let Some(arch) = ArchList::union(images.iter().filter_map(|(_, recipe)| self.arch(recipe)))
-        else {
-            return Ok(());
-        };
+        let mut lists = Vec::from_iter(
+            images
+                .iter()
+                .filter_map(|(_, recipe)| recipe.arch_within(self.arch.as_ref())),
+        );
+        lists.dedup();
+        let mut targets = Targets::new();
+        for list in lists {
+            for (sm, wanted) in
+                list.targets(|| compilers()?.targets(), self.environment.native_gpus)?
+            {
+                targets.entry(sm).or_default().add(wanted);
+            }
+        }
         // In a pack with sources, the list is meant for those. Cubin files beside them may lack targets.
         let has_sources = !self.files_read.is_empty();
         let may_lack_targets = has_sources && images.iter().all(|(image, _)| is_loose(image));
@@ -84,7 +94,7 @@ impl Compilation<'_> {
         // The module's images, and after them the cubins that are planned.
         let mut infos: Vec<ImageInfo> =
             images.iter().map(|(image, _)| image.info.clone()).collect();
-        for (sm, wanted) in arch.targets(|| compilers()?.targets(), self.environment.native_gpus)? {
+        for (sm, wanted) in targets {
             let fitting = fitting(&infos, sm);
             let is_ptx = |position: &&usize| infos[**position].kind == ImageKind::PTX;
             let fitting_ptx = Vec::from_iter(fitting.iter().filter(is_ptx).map(|&ptx| images[ptx]));
@@ -167,7 +177,7 @@ fn refuse_loose_ptx(module: &str, sm: Sm, images: &[(&Image, &Recipe)]) -> Resul
     };
     let message = format!(
         "module `{}` cannot be compiled for {sm}, which its {} does not run on\n\
-         help: make the PTX for that target or a lower one, or give the module its own `arch` in a manifest",
+         help: make the PTX for that target or a lower one, or give the module its own `arch`",
         printable(module),
         ptx.info
     );

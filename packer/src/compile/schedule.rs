@@ -5,10 +5,10 @@ use std::num::NonZero;
 use std::sync::mpsc;
 use std::{io, panic, thread};
 
-use kernpack_core::Result;
 use kernpack_core::progress::Progress;
+use kernpack_core::{Error, Result};
 
-use super::job::{FileDigests, Job, Product};
+use super::job::{Job, KnownFiles, Product};
 use super::{Compilation, diagnostics, search};
 
 /// A jobserver keeps its free slots as bytes in a pipe, so there must not be more than a pipe holds.
@@ -26,12 +26,13 @@ impl Compilation<'_> {
     /// Runs each job that the cache has no result for. Returns every job's output beside its label.
     pub(super) fn run<Label>(&mut self, jobs: Vec<(Label, Job)>) -> Result<Vec<(Label, Vec<u8>)>> {
         let (labels, jobs): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
-        let mut digests = FileDigests::default();
-        let cached = jobs.iter().map(|job| job.cached(&self.cache, &mut digests));
+        let mut files = KnownFiles::default();
+        let cached = jobs.iter().map(|job| job.cached(&self.cache, &mut files));
         let mut products: Vec<_> = cached.collect();
         let mut waiting = Vec::from_iter((0..jobs.len()).filter(|&job| products[job].is_none()));
-        // Long jobs go first, since one that starts last would leave the other cores idle.
-        waiting.sort_by_cached_key(|&job| Reverse(jobs[job].weight()));
+        // Long jobs go first, since one that starts last would leave the other cores idle. A source's
+        // highest target goes first, so that a failure can be told to be one of the lower targets only.
+        waiting.sort_by_cached_key(|&job| Reverse((jobs[job].weight(), jobs[job].target)));
 
         let mut results = self.execute(&jobs, &waiting)?;
         results.sort_by_key(|&(job, _)| job);
@@ -39,9 +40,22 @@ impl Compilation<'_> {
         for (job, result) in results {
             match result {
                 Ok(product) => products[job] = Some(product),
-                Err(error) => failures.push((jobs[job].source_name.as_str(), error)),
+                Err(error) => failures.push((&jobs[job], error)),
             }
         }
+        let explain = |(failed, error): (&Job, Error)| {
+            let built = jobs.iter().zip(&products).filter(|(job, product)| {
+                product.is_some()
+                    && job.source_name == failed.source_name
+                    && job.target > failed.target
+            });
+            let lowest_built = built.map(|(job, _)| job.target).min();
+            (
+                failed.source_name.clone(),
+                diagnostics::with_remedy(error, lowest_built),
+            )
+        };
+        let failures = failures.into_iter().map(explain).collect();
         if let Some(error) = diagnostics::join_failures(failures) {
             return Err(error);
         }
@@ -80,7 +94,9 @@ impl Compilation<'_> {
                 {
                     let (sender, cache) = (sender.clone(), &self.cache);
                     thread::Builder::new().spawn_scoped(scope, move || {
-                        let result = panic::catch_unwind(|| jobs[job].run(launcher, cache));
+                        let result = panic::catch_unwind(panic::AssertUnwindSafe(|| {
+                            jobs[job].run(launcher, cache)
+                        }));
                         _ = sender.send(Event::Done(job, result));
                     })?;
                     (waiting, running) = (rest, running + 1);

@@ -1,6 +1,6 @@
 //! Where compilers are installed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::env::consts::EXE_SUFFIX;
 use std::path::{self, Path, PathBuf};
 use std::{fmt, fs};
@@ -15,6 +15,12 @@ const FOLDER_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"];
 /// Toolkits to use and no others, split as PATH is.
 const TOOLKITS_VARIABLE: &str = "KERNPACK_TOOLKITS";
 const LAUNCHER_VARIABLES: [&str; 2] = ["KERNPACK_LAUNCHER", "CMAKE_CUDA_COMPILER_LAUNCHER"];
+/// Where pip installs packages below a prefix. The last is for Debian's own Python.
+const SITE_PACKAGES: [&str; 3] = [
+    "lib/python3*/site-packages",
+    "Lib/site-packages",
+    "local/lib/python3*/dist-packages",
+];
 
 /// The variables with which people choose a compiler.
 pub(crate) fn variables() -> impl Iterator<Item = &'static str> {
@@ -76,7 +82,9 @@ fn named_toolkits(toolkits: &[PathBuf], environment: &Environment) -> Vec<PathBu
 fn in_place(program: CompilerKind, place: &Path) -> Option<PathBuf> {
     let name = format!("{program}{EXE_SUFFIX}");
     let paths = if place.is_file() {
-        let is_ptxas = place.file_stem().is_some_and(|stem| stem == "ptxas");
+        let is_ptxas = place
+            .file_stem()
+            .is_some_and(|stem| stem.to_string_lossy().starts_with("ptxas"));
         let itself = (is_ptxas == (program == CompilerKind::Ptxas)).then(|| place.to_owned());
         let real = fs::canonicalize(place).ok()?;
         vec![itself.unwrap_or_else(|| real.with_file_name(name))]
@@ -99,20 +107,28 @@ fn usual_places(environment: &Environment) -> Result<Vec<PathBuf>> {
         places.extend(environment.path(name));
     }
     places.extend(environment.paths("PATH"));
+    let mut site_packages = Vec::new();
     for prefix in python_prefixes(environment) {
         places.extend([prefix.clone(), prefix.join("Library")]);
-        for pattern in ["lib/python3*/site-packages", "Lib/site-packages"] {
+        for pattern in SITE_PACKAGES {
             let folders = matching(&prefix, pattern);
             places.extend(folders.iter().flat_map(|folder| in_wheels(folder)));
+            site_packages.extend(folders);
         }
     }
     for folder in environment.paths("PYTHONPATH") {
         places.extend(in_wheels(&folder));
+        site_packages.push(folder);
     }
     places.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
     places.extend(matching(Path::new("/usr/local"), "cuda-*"));
     if let Some(programs) = environment.path("ProgramFiles") {
         places.extend(matching(&programs, "NVIDIA GPU Computing Toolkit/CUDA/v*"));
+    }
+    // Triton ships no toolkit, but a ptxas, and a newer one for Blackwell.
+    for folder in site_packages {
+        let programs = matching(&folder, "triton/backends/nvidia/bin/ptxas*");
+        places.extend(BTreeSet::from_iter(programs));
     }
     Ok(places)
 }
@@ -121,10 +137,8 @@ fn usual_places(environment: &Environment) -> Result<Vec<PathBuf>> {
 fn python_prefixes(environment: &Environment) -> Vec<PathBuf> {
     let prefix_of = |program: PathBuf| Some(program.parent()?.parent()?.to_owned());
     // When the command comes from our wheel, the program is the Python of the wheel's environment.
-    let running = environment
-        .program
-        .clone()
-        .filter(|path| path.is_absolute());
+    let running =
+        (environment.program.as_ref()).and_then(|name| executable(name, environment).ok());
     let on_path = |name| environment.which(name, Path::new("."));
     let python = on_path("python3").or_else(|| on_path("python"));
     let prefixes = [

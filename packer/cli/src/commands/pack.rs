@@ -11,6 +11,7 @@ use kernpack_core::{Result, error};
 use kernpack_packer::{Input, Packer};
 use kernpack_tools::judge::requirements::Requirements;
 
+use crate::cmake;
 use crate::options::{self, LevelName};
 use crate::progress::{byte_bar, step_bar};
 use crate::terminal::{Status, Terminal};
@@ -43,9 +44,8 @@ pub(crate) struct Args {
     /// Compile sources and PTX for these targets, as in '7.5 8.0 9.0+PTX'
     #[arg(long, value_name = "LIST", help_heading = "Compiling")]
     arch: Vec<String>,
-    /// For the CMake function: the targets, unless a manifest has its own
-    #[arg(long, hide = true)]
-    default_arch: Option<String>,
+    #[command(flatten)]
+    cmake: cmake::Args,
     /// Use only these CUDA toolkits, each target from the first that builds it
     #[arg(long, value_name = "FOLDER", help_heading = "Compiling")]
     toolkit: Vec<PathBuf>,
@@ -86,9 +86,13 @@ impl Args {
             packer = Packer::from_manifest(&manifest.path)?;
         }
         let path = self.output_path(manifest.as_ref())?;
-        for word in inputs {
-            packer = packer.input(self.input(word.as_os_str()));
+        let from_cmake = self.cmake.read()?;
+        for (position, word) in self.inputs.iter().enumerate() {
+            if !manifest::is_manifest(word.as_ref()) {
+                packer = packer.input(from_cmake.apply_to_input(position, self.input(word))?);
+            }
         }
+        let packer = from_cmake.apply(packer)?;
 
         let summary = self.with_settings(packer)?.write(&path)?;
         if let Some(depfile) = &self.depfile {
@@ -132,10 +136,7 @@ impl Args {
             packer = packer.metadata(key, value);
         }
         if !self.arch.is_empty() {
-            packer = packer.arch(&self.arch.join(","))?;
-        }
-        if let Some(list) = &self.default_arch {
-            packer = packer.default_arch(list)?;
+            packer = packer.override_arch(&self.arch.join(","))?;
         }
         if !self.gpus.is_empty() {
             packer = packer.gpus(&self.gpus.join(","))?;

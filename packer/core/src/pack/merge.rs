@@ -116,8 +116,8 @@ fn refuse_conflict(module: &str, first: &Image, second: &Image) -> Result<()> {
         "module `{module}` would have its {} twice, with different {difference}: from {} and from {}",
         second.info, first.place, second.place,
     );
-    let help =
-        "leave one out, or give it a module of its own: NAME=PATH, or a manifest's `[[module]]`";
+    let help = "leave one out, or give it a module of its own: NAME=PATH, or a manifest's `[[module]]`; \
+         to link sources into one module, add the flag `-rdc=true`";
     Err(error::new(ErrorKind::Conflict, printable(&message)).help(help))
 }
 
