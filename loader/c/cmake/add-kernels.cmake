@@ -1,14 +1,20 @@
 cmake_policy(VERSION 3.22)
+include("${CMAKE_CURRENT_LIST_DIR}/settings.cmake")
 
-# kernpack_add_kernels(TARGET NAME INPUTS file... [FLAGS flag...] [ARCHITECTURES arch...] [LEVEL level])
+# As with CMake's own CUDAARCHS, the variable counts when the project is first configured.
+set(KERNPACK_ARCH "$ENV{KERNPACK_ARCH}" CACHE STRING "Targets for kernpack, in place of the project's")
+
+# kernpack_add_kernels(TARGET NAME INPUTS file... [FLAGS flag...] [ARCHITECTURES arch...] [LEVEL level]
+#                      [DEPENDS file-or-target...] [NO_TARGET_SETTINGS])
 #
 # Packs the inputs, which are sources, ready images or one manifest, and embeds the pack in TARGET.
 # The header NAME.h declares NAME_data and NAME_size, for kernpack_pack_from_bytes().
 function(kernpack_add_kernels target name)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "LEVEL" "INPUTS;FLAGS;ARCHITECTURES")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "NO_TARGET_SETTINGS" "LEVEL" "INPUTS;FLAGS;ARCHITECTURES;DEPENDS")
   if(NOT name MATCHES "^[A-Za-z_][A-Za-z0-9_]*$" OR NOT arg_INPUTS OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "usage: kernpack_add_kernels(TARGET C_IDENTIFIER INPUTS file... "
-                        "[FLAGS flag...] [ARCHITECTURES arch...] [LEVEL level])")
+                        "[FLAGS flag...] [ARCHITECTURES arch...] [LEVEL level] "
+                        "[DEPENDS file-or-target...] [NO_TARGET_SETTINGS])")
   endif()
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/kernpack/${target}")
   # Each configuration gets its own files, since Debug packs at another level.
@@ -25,14 +31,12 @@ function(kernpack_add_kernels target name)
     set(architectures ${CMAKE_CUDA_ARCHITECTURES})
   endif()
   if(architectures)
-    # To CMake, a bare number means a cubin and PTX.
-    list(TRANSFORM architectures APPEND "+PTX" REGEX "^[0-9]+[af]?$")
-    list(JOIN architectures "," architectures)
+    _kernpack_arch_list(architectures)
     if(arg_ARCHITECTURES)
-      list(APPEND options "--arch=${architectures}")
+      list(APPEND options --cmake=@:arch "--cmake=${architectures}")
     else()
       # CMake sets CUDA_ARCHITECTURES even if the user did not, so a manifest's `arch` overrides it.
-      list(APPEND options "--default-arch=${architectures}")
+      list(APPEND options --cmake=@:default-arch "--cmake=${architectures}")
     endif()
   endif()
   if(arg_LEVEL)
@@ -44,6 +48,10 @@ function(kernpack_add_kernels target name)
   set(environment)
   if(NOT DEFINED ENV{KERNPACK_CACHE_DIR})
     list(APPEND environment "KERNPACK_CACHE_DIR=${CMAKE_BINARY_DIR}/kernpack/.cache")
+  endif()
+  if(KERNPACK_ARCH)
+    list(JOIN KERNPACK_ARCH "," list)
+    list(APPEND environment "KERNPACK_ARCH=${list}")
   endif()
   if(CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA")
     list(APPEND environment "NVCC=${CMAKE_CUDA_COMPILER}")
@@ -75,7 +83,12 @@ function(kernpack_add_kernels target name)
     set(incbin ON)
   endif()
 
-  set(files)
+  # The settings are gathered at the end of the folder, so that their order in it does not matter.
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL _kernpack_write_settings
+    [==[${target}]==] [==[${stem}.settings]==] ${arg_NO_TARGET_SETTINGS} [==[${arg_INPUTS}]==])")
+  list(APPEND options "--cmake-file=${stem}.settings")
+
+  set(files "${stem}.settings")
   foreach(input IN LISTS arg_INPUTS)
     # Depend only on inputs that are plain files. The depfile covers the rest, such as NAME=PATH.
     get_filename_component(input "${input}" ABSOLUTE)
@@ -114,7 +127,7 @@ extern const size_t @name@_size;
             pack ${arg_INPUTS} -o "${stem}.kpk" --depfile "${stem}.d" ${options} -- ${arg_FLAGS}
     COMMAND "${CMAKE_COMMAND}" "-Dname=${name}" "-Dsymbol=${symbol}" "-Dpack=${stem}.kpk"
             "-Dsource=${source}" "-Dincbin=${incbin}" -P "${embed}"
-    DEPENDS kernpack::cli "${embed}" ${files}
+    DEPENDS kernpack::cli "${embed}" ${files} ${arg_DEPENDS}
     DEPFILE "${stem}.d"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Packing ${name}"

@@ -20,6 +20,18 @@ struct CUctx_st;
 struct CUmod_st;
 struct CUfunc_st;
 
+// A load follows CUDA_FORCE_PTX_JIT and CUDA_DISABLE_PTX_JIT. For a named GPU, this allows JIT.
+#define KERNPACK_JIT_DEFAULT 0
+
+// The driver compiles PTX where no cubin fits.
+#define KERNPACK_JIT_ALLOW 1
+
+// Cubins are ignored. This tests the PTX that future GPUs will get.
+#define KERNPACK_JIT_FORCE 2
+
+// PTX is ignored, so that a load never waits for the compiler.
+#define KERNPACK_JIT_DISABLE 3
+
 // Pass this in place of a GPU's number to use the calling thread's current context.
 #define KERNPACK_CURRENT_CONTEXT -1
 
@@ -31,7 +43,7 @@ typedef enum {
   KERNPACK_NO_DRIVER = 1,
   // The library that was found is the toolkit's stub, which is only for linking.
   KERNPACK_STUB_DRIVER = 2,
-  // The driver sees no GPU, or not the one asked for.
+  // The driver cannot start, sees no GPU, or does not see the one asked for.
   KERNPACK_NO_GPU = 3,
   // Only PTX fits, and the driver's JIT compiler library is missing.
   KERNPACK_NO_JIT_LIBRARY = 4,
@@ -43,7 +55,7 @@ typedef enum {
   KERNPACK_UNSUPPORTED = 7,
   // The pack's digest is not the pinned one.
   KERNPACK_WRONG_DIGEST = 8,
-  // There is no module or kernel of that name.
+  // No module, kernel or variable has that name, or several have it.
   KERNPACK_NOT_FOUND = 9,
   // An argument is NULL or makes no sense.
   KERNPACK_INVALID_ARGUMENT = 10,
@@ -80,11 +92,12 @@ unsigned int kernpack_last_driver_code(void);
 // The release of this library, such as "0.1.0".
 const char *kernpack_version(void);
 
-// Maps a pack's file into memory.
+// Opens a pack's file, and keeps it open until the pack and every module and image from it are freed.
 //
-// The file must not be changed in place until the pack and every module and image from it are
-// freed. Renaming another file over it is fine.
-kernpack_status kernpack_pack_open(const char *path, kernpack_pack **out);
+// If the file is cut or overwritten in place meanwhile, an image that it no longer holds gives
+// KERNPACK_DAMAGED. Renaming another file over it does not disturb the pack.
+kernpack_status kernpack_pack_open(const char *path,
+                                   kernpack_pack **out);
 
 // Reads a pack's file, and opens it only if its `sha256sum` is `digest`.
 kernpack_status kernpack_pack_open_pinned(const char *path,
@@ -108,13 +121,22 @@ void kernpack_pack_free(kernpack_pack *pack);
 // context, which the CUDA runtime also uses, and which then stays alive until the process ends.
 // A context from `cuCtxCreate` must not be destroyed before its modules are freed.
 //
-// The thread's current context is left as it was.
+// Each load makes a new copy of the module's variables. The thread's current context is left as it
+// was.
 kernpack_status kernpack_pack_load(const kernpack_pack *pack,
                                    const char *module_name,
                                    int device,
                                    kernpack_module **out);
 
-// Finds a kernel by its symbol, which is mangled unless the kernel is `extern "C"`.
+// As `kernpack_pack_load`, with one of the KERNPACK_JIT_ policies.
+kernpack_status kernpack_pack_load_with_jit(const kernpack_pack *pack,
+                                            const char *module_name,
+                                            int device,
+                                            int jit,
+                                            kernpack_module **out);
+
+// Finds a kernel by its name in the source, such as "ops::scale<float, 0>", or by its symbol.
+// Namespaces and template arguments may be left out, as long as only one kernel fits.
 //
 // Pass the CUfunction to `cuLaunchKernel` in the module's context. It is valid until the module is
 // freed.
@@ -122,10 +144,25 @@ kernpack_status kernpack_module_kernel(const kernpack_module *module,
                                        const char *name,
                                        struct CUfunc_st **out);
 
+// Finds a `__device__` or `__constant__` variable, which is named as a kernel is.
+//
+// `address` gets its CUdeviceptr, which is valid until the module is freed. `size` gets its size in
+// bytes, and may be NULL.
+kernpack_status kernpack_module_variable(const kernpack_module *module,
+                                         const char *name,
+                                         unsigned long long *address,
+                                         size_t *size);
+
+// The name of the kernel at `index`, or NULL past the last kernel.
+const char *kernpack_module_kernel_name(const kernpack_module *module, size_t index);
+
+// The name of the variable at `index`, or NULL past the last variable.
+const char *kernpack_module_variable_name(const kernpack_module *module, size_t index);
+
 // The module's CUcontext, to make current before launching.
 struct CUctx_st *kernpack_module_context(const kernpack_module *module);
 
-// The CUmodule, for calls such as `cuModuleGetGlobal`. Do not unload it.
+// The CUmodule. Do not unload it.
 struct CUmod_st *kernpack_module_handle(const kernpack_module *module);
 
 // Describes the loaded image for a log: "sm_90 cubin", or "compute_80 PTX, compiled in 1.7 s".
@@ -135,7 +172,7 @@ const char *kernpack_module_origin(const kernpack_module *module);
 // The image that was loaded, with its metadata. It belongs to the module: do not free it.
 const kernpack_image *kernpack_module_image(const kernpack_module *module);
 
-// Unloads a module, and with it its kernels.
+// Unloads a module, and with it its kernels and variables.
 void kernpack_module_free(kernpack_module *module);
 
 // Picks a module's best image for a named GPU, without loading it. This needs no driver.
@@ -147,6 +184,14 @@ kernpack_status kernpack_pack_select(const kernpack_pack *pack,
                                      const char *gpu,
                                      const char *driver,
                                      kernpack_image **out);
+
+// As `kernpack_pack_select`, with one of the KERNPACK_JIT_ policies.
+kernpack_status kernpack_pack_select_with_jit(const kernpack_pack *pack,
+                                              const char *module_name,
+                                              const char *gpu,
+                                              const char *driver,
+                                              int jit,
+                                              kernpack_image **out);
 
 // The form of the code: "cubin", "ptx", "hsaco", "spirv" and so on.
 const char *kernpack_image_kind(const kernpack_image *image);

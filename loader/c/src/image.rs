@@ -1,7 +1,7 @@
 //! Selecting an image without loading it.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{CString, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::OnceLock;
@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use kernpack::Platform;
 
 use crate::boundary::{create, free, guard, required, string, text};
-use crate::{Pack, Status, c_string};
+use crate::{Pack, Status, c_string, jit};
 
 /// One compiled form of a module, for one target.
 pub struct Image {
@@ -60,6 +60,21 @@ pub unsafe extern "C" fn kernpack_pack_select(
     driver: *const c_char,
     out: Option<&mut MaybeUninit<*mut Image>>,
 ) -> Status {
+    // SAFETY: the caller promises that each string is NULL or NUL-terminated, which is all that the
+    // other function requires.
+    unsafe { kernpack_pack_select_with_jit(pack, module_name, gpu, driver, jit::JIT_DEFAULT, out) }
+}
+
+/// As `kernpack_pack_select`, with one of the KERNPACK_JIT_ policies.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernpack_pack_select_with_jit(
+    pack: Option<&Pack>,
+    module_name: *const c_char,
+    gpu: *const c_char,
+    driver: *const c_char,
+    jit: c_int,
+    out: Option<&mut MaybeUninit<*mut Image>>,
+) -> Status {
     // SAFETY: the caller promises that each string is NULL or NUL-terminated. None is kept past the
     // call.
     let (module_name, gpu, driver) = unsafe { (string(module_name), string(gpu), string(driver)) };
@@ -68,6 +83,7 @@ pub unsafe extern "C" fn kernpack_pack_select(
         let module_name = text(module_name, "module_name")?;
         let driver = driver.map(|driver| text(Some(driver), "driver"));
         let platform = Platform::named(text(gpu, "gpu")?, driver.transpose()?)?;
+        let platform = platform.with_jit(jit::policy(jit)?.unwrap_or_default());
         Ok(Image::new(pack.select(module_name, &platform)?.best()?))
     })
 }

@@ -17,11 +17,14 @@ mod status;
 
 mod pack;
 
+mod jit;
+
 mod module;
 
 mod image;
 
 pub use image::*;
+pub use jit::*;
 pub use module::*;
 pub use pack::*;
 pub use status::*;

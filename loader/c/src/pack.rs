@@ -31,10 +31,10 @@ impl Drop for Pack {
     }
 }
 
-/// Maps a pack's file into memory.
+/// Opens a pack's file, and keeps it open until the pack and every module and image from it are freed.
 ///
-/// The file must not be changed in place until the pack and every module and image from it are
-/// freed. Renaming another file over it is fine.
+/// If the file is cut or overwritten in place meanwhile, an image that it no longer holds gives
+/// KERNPACK_DAMAGED. Renaming another file over it does not disturb the pack.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernpack_pack_open(
     path: *const c_char,

@@ -17,7 +17,7 @@ pub enum Status {
     KernpackNoDriver = 1,
     /// The library that was found is the toolkit's stub, which is only for linking.
     KernpackStubDriver = 2,
-    /// The driver sees no GPU, or not the one asked for.
+    /// The driver cannot start, sees no GPU, or does not see the one asked for.
     KernpackNoGpu = 3,
     /// Only PTX fits, and the driver's JIT compiler library is missing.
     KernpackNoJitLibrary = 4,
@@ -29,7 +29,7 @@ pub enum Status {
     KernpackUnsupported = 7,
     /// The pack's digest is not the pinned one.
     KernpackWrongDigest = 8,
-    /// There is no module or kernel of that name.
+    /// No module, kernel or variable has that name, or several have it.
     KernpackNotFound = 9,
     /// An argument is NULL or makes no sense.
     KernpackInvalidArgument = 10,

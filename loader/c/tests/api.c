@@ -20,8 +20,10 @@ static void opening(const char *path, const char *digest) {
     kernpack_pack *pack;
     OK(kernpack_pack_open_pinned(path, digest, &pack));
     SAME(kernpack_pack_module_name(pack, 0), "hopper");
-    SAME(kernpack_pack_module_name(pack, 1), "saxpy");
-    CHECK(!kernpack_pack_module_name(pack, 2));
+    SAME(kernpack_pack_module_name(pack, 1), "poly");
+    SAME(kernpack_pack_module_name(pack, 2), "saxpy");
+    SAME(kernpack_pack_module_name(pack, 3), "tiles");
+    CHECK(!kernpack_pack_module_name(pack, 4));
     kernpack_pack_free(pack);
 
     char other[65] = {0};
@@ -47,6 +49,45 @@ static void selecting(const kernpack_pack *pack, size_t ptx_size) {
     FAILS(kernpack_pack_select(pack, "hopper", "A100", "550", &image), KERNPACK_NO_IMAGE, "sm_90a");
     FAILS(kernpack_pack_select(pack, "saxpy", "A1000000", NULL, &image), KERNPACK_INVALID_ARGUMENT,
           "A1000000");
+}
+
+static void naming(const kernpack_pack *pack) {
+    kernpack_module *tiles, *poly;
+    struct CUfunc_st *kernel, *same;
+    OK(kernpack_pack_load(pack, "tiles", 1, &tiles));
+    OK(kernpack_module_kernel(tiles, "matmul<float, 16, 4>", &kernel));
+    OK(kernpack_module_kernel(tiles, "_Z6matmulIfLi16ELi4EEviPKT_S2_PS0_", &same));
+    CHECK(kernel == same);
+    FAILS(kernpack_module_kernel(tiles, "stencil", &kernel), KERNPACK_NOT_FOUND, "stencil<int, 2>");
+    OK(kernpack_module_kernel(tiles, kernpack_module_kernel_name(tiles, 15), &kernel));
+    CHECK(!kernpack_module_kernel_name(tiles, 16) && !kernpack_module_variable_name(tiles, 0));
+    kernpack_module_free(tiles);
+
+    unsigned long long address;
+    size_t size;
+    OK(kernpack_pack_load(pack, "poly", 1, &poly));
+    SAME(kernpack_module_variable_name(poly, 0), "coefficients");
+    OK(kernpack_module_variable(poly, "coefficients", &address, NULL));
+    OK(kernpack_module_variable(poly, "coefficients", &address, &size));
+    CHECK(address && size == 16);
+    FAILS(kernpack_module_variable(poly, "poly", &address, &size), KERNPACK_NOT_FOUND, "coefficients");
+    CHECK(!address && !size);
+    FAILS(kernpack_module_variable(poly, "poly", NULL, NULL), KERNPACK_INVALID_ARGUMENT, "`address`");
+    kernpack_module_free(poly);
+}
+
+static void choosing_jit(const kernpack_pack *pack) {
+    kernpack_module *module;
+    kernpack_image *image;
+    OK(kernpack_pack_load_with_jit(pack, "saxpy", 1, KERNPACK_JIT_FORCE, &module));
+    SAME(kernpack_image_kind(kernpack_module_image(module)), "ptx");
+    kernpack_module_free(module);
+    FAILS(kernpack_pack_load_with_jit(pack, "saxpy", 0, KERNPACK_JIT_DISABLE, &module),
+          KERNPACK_NO_IMAGE, "JIT");
+    FAILS(kernpack_pack_load_with_jit(pack, "saxpy", 0, 9, &module), KERNPACK_INVALID_ARGUMENT, "9");
+    OK(kernpack_pack_select_with_jit(pack, "saxpy", "H100", NULL, KERNPACK_JIT_FORCE, &image));
+    SAME(kernpack_image_kind(image), "ptx");
+    kernpack_image_free(image);
 }
 
 static void loading(kernpack_pack *pack) {
@@ -122,6 +163,8 @@ int main(int argc, char **argv) {
     OK(kernpack_pack_open(argv[1], &pack));
     selecting(pack, strtoul(argv[3], NULL, 10));
     misusing(pack);
+    naming(pack);
+    choosing_jit(pack);
     loading(pack);
     return 0;
 }

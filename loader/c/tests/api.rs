@@ -1,4 +1,4 @@
-//! Builds `api.c` against each library and runs it on the fake driver.
+//! Builds `api.c` against each library, and `api.cpp`, and runs them on the fake driver.
 
 #![cfg(target_os = "linux")]
 
@@ -24,6 +24,8 @@ fn build_and_run(library: &str) {
         .input(Input::path(image("saxpy.sm_90.cubin")).metadata("block", "256"))
         .input(Input::path(&ptx))
         .input(Input::path(image("hopper.sm_90a.cubin")))
+        .input(Input::path(image("poly.sm_90.cubin")))
+        .input(Input::path(image("tiles.sm_90.cubin")))
         .write(&pack)
         .unwrap();
 
@@ -47,6 +49,41 @@ fn build_and_run(library: &str) {
     succeed(
         run.env("KERNPACK_FAKE_GPUS", "")
             .env("CUDA_VISIBLE_DEVICES", ""),
+    );
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
+fn the_cpp_header_owns_what_it_returns() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let folder = tempfile::tempdir().unwrap();
+    let (pack, program) = (folder.path().join("a.kpk"), folder.path().join("api"));
+    let images = root.join("../../fixtures/images/poly.*");
+    let input = Input::glob(images.to_str().unwrap()).metadata("block", "256");
+    Packer::new().input(input).write(&pack).unwrap();
+    let library = env::current_exe()
+        .unwrap()
+        .with_file_name("libkernpack_c.so");
+    succeed(
+        Command::new("c++")
+            .args([
+                "-std=c++17",
+                "-pedantic",
+                "-Wall",
+                "-Wextra",
+                "-Werror",
+                "-I",
+            ])
+            .args([&root.join("include"), &root.join("tests/api.cpp"), &library])
+            .args(["-ldl", "-o"])
+            .arg(&program),
+    );
+    succeed(
+        Command::new(program)
+            .arg(&pack)
+            .env_clear()
+            .env("LD_LIBRARY_PATH", library.parent().unwrap())
+            .env("KERNPACK_LIBCUDA", kernpack_fake_driver::library()),
     );
 }
 

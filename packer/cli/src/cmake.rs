@@ -23,7 +23,6 @@ pub(crate) struct Args {
 
 pub(crate) struct Settings(Vec<Setting>);
 
-#[derive(PartialEq)]
 struct Setting {
     input: Option<usize>,
     kind: String,
@@ -51,8 +50,14 @@ impl Args {
                 kind: heading.1.to_owned(),
                 value: item.to_owned(),
             };
-            // A flag may be meant twice, as `-Xptxas` is.
-            if setting.kind == "flag" || !settings.contains(&setting) {
+            // A value counts once, and not at all after `no-more-KIND` has named it. Only a flag may
+            // be meant twice, as `-Xptxas` is.
+            let rules_out = |earlier: &Setting| {
+                let kind = earlier.kind.trim_start_matches("no-more-");
+                (earlier.input, kind, &earlier.value)
+                    == (setting.input, &setting.kind, &setting.value)
+            };
+            if setting.kind == "flag" || !settings.iter().any(rules_out) {
                 settings.push(setting);
             }
         }

@@ -1,0 +1,1 @@
+// Only the source's include folders lead here.

@@ -1,0 +1,1 @@
+// Only the target's include folders lead here.
