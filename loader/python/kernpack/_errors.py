@@ -13,7 +13,7 @@ class Error(Exception):
 
 
 class NoGpuError(Error):
-    """This machine has no NVIDIA driver or no such GPU. Catch this to fall back to the CPU."""
+    """This machine has no working NVIDIA driver, or no such GPU. Catch this to use the CPU."""
 
     __module__ = "kernpack"
 
@@ -31,12 +31,24 @@ class NoJitLibraryError(NoImageError):
 
 
 class NotFoundError(Error, LookupError):
-    """There is no module or kernel of that name."""
+    """No module, kernel or variable has that name, or several have it."""
 
     __module__ = "kernpack"
 
 
 class PackError(Error):
-    """The pack is damaged, is not the pinned one, or needs a newer kernpack."""
+    """The pack is damaged, is not the pinned one, needs a newer kernpack, or cannot be made."""
+
+    __module__ = "kernpack"
+
+
+class CompileError(Error):
+    """A compiler is missing, or has failed. The message has what it printed."""
+
+    __module__ = "kernpack"
+
+
+class RefusedError(Error):
+    """Raise this in the function of `Pack.load_with` to have the next image tried."""
 
     __module__ = "kernpack"

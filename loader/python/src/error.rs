@@ -1,4 +1,4 @@
-//! The loader's errors as exceptions.
+//! The errors of the loader and the packer as exceptions.
 
 use std::error::Error as _;
 use std::io;
@@ -9,12 +9,14 @@ use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::import_exception;
 use pyo3::prelude::*;
 
+import_exception!(kernpack._errors, CompileError);
 import_exception!(kernpack._errors, Error);
 import_exception!(kernpack._errors, NoGpuError);
 import_exception!(kernpack._errors, NoImageError);
 import_exception!(kernpack._errors, NoJitLibraryError);
 import_exception!(kernpack._errors, NotFoundError);
 import_exception!(kernpack._errors, PackError);
+import_exception!(kernpack._errors, RefusedError);
 
 /// The exception for an error of the loader.
 pub(crate) fn exception(error: kernpack::Error) -> PyErr {
@@ -36,6 +38,23 @@ pub(crate) fn exception(error: kernpack::Error) -> PyErr {
         _ = Python::attach(|py| exception.value(py).setattr("driver_code", code));
     }
     exception
+}
+
+/// The exception for an error of the packer.
+pub(crate) fn packer_exception(error: kernpack_packer::Error) -> PyErr {
+    use kernpack_packer::ErrorKind;
+    let message = error.to_string();
+    let cause = error
+        .source()
+        .and_then(|cause| cause.downcast_ref::<io::Error>());
+    match (error.kind(), cause) {
+        (ErrorKind::Compile | ErrorKind::NoCompiler, _) => CompileError::new_err(message),
+        (ErrorKind::InvalidArgument, _) => PyValueError::new_err(message),
+        // The kind chooses the subclass of `OSError`.
+        (ErrorKind::Io, Some(cause)) => io::Error::new(cause.kind(), message).into(),
+        (ErrorKind::Io, None) => PyOSError::new_err(message),
+        _ => PackError::new_err(message),
+    }
 }
 
 /// The exception for an error from opening the pack at `path`. If the system refused, this is what

@@ -48,6 +48,17 @@ impl Image {
         py.detach(|| self.0.to_bytes()).map_err(exception)
     }
 
+    /// The symbol of the kernel or variable with this name in the source. Other libraries need that.
+    fn symbol(&self, py: Python<'_>, name: &str) -> PyResult<String> {
+        let find = || -> kernpack::Result<String> {
+            let symbols = self.0.symbols()?;
+            let found =
+                (symbols.kernel(name)).or_else(|error| symbols.variable(name).or(Err(error)))?;
+            Ok(found.symbol().to_owned())
+        };
+        py.detach(find).map_err(exception)
+    }
+
     fn __repr__(&self) -> String {
         format!("<kernpack.Image {}>", self.0)
     }

@@ -3,10 +3,12 @@
 //! The doc comments of this crate are its docstrings, and `_native.pyi` has its types. Every call
 //! that reads a file, decodes or calls the driver lets other Python threads run meanwhile.
 
+mod arguments;
 mod error;
 mod image;
 mod module;
 mod pack;
+mod packer;
 
 #[pyo3::pymodule(gil_used = false)]
 mod _native {
@@ -17,9 +19,11 @@ mod _native {
     #[pymodule_export]
     use crate::image::Image;
     #[pymodule_export]
-    use crate::module::{Kernel, Module};
+    use crate::module::{Kernel, Module, Variable};
     #[pymodule_export]
     use crate::pack::Pack;
+    #[pymodule_export]
+    use crate::packer::Packer;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,13 +1,14 @@
-//! Loaded modules and their kernels.
+//! Loaded modules and their kernels and variables.
 
 use std::ops::Deref;
 
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::error::exception;
+use crate::error::{Error, exception};
 use crate::image::Image;
 
-/// A module that is loaded on one GPU. It is unloaded once it and its kernels are gone.
+/// A module that is loaded on one GPU. It is unloaded once it, its kernels and its variables are gone.
 #[pyclass(frozen, module = "kernpack")]
 pub(crate) struct Module {
     inner: Detached<kernpack::Module>,
@@ -19,6 +20,10 @@ pub(crate) struct Module {
 /// A kernel, which keeps its module loaded.
 #[pyclass(frozen, module = "kernpack")]
 pub(crate) struct Kernel(Detached<kernpack::Kernel>);
+
+/// A `__device__` or `__constant__` variable, which keeps its module loaded.
+#[pyclass(frozen, module = "kernpack")]
+pub(crate) struct Variable(Detached<kernpack::Variable>);
 
 /// A value that is dropped while other Python threads run, since unloading may wait for the GPU.
 struct Detached<T: Send>(Option<T>);
@@ -66,7 +71,34 @@ impl Module {
         self.inner.as_raw().addr()
     }
 
-    /// The kernel with this symbol, which is mangled unless the kernel is `extern "C"`.
+    /// The names of the kernels.
+    #[getter]
+    fn kernels(&self) -> Vec<&str> {
+        self.inner
+            .kernels()
+            .iter()
+            .map(kernpack::Symbol::name)
+            .collect()
+    }
+
+    /// The names of the variables.
+    #[getter]
+    fn variables(&self) -> Vec<&str> {
+        self.inner
+            .variables()
+            .iter()
+            .map(kernpack::Symbol::name)
+            .collect()
+    }
+
+    /// The variable with this name, which has the same forms as a kernel's.
+    fn variable(&self, py: Python<'_>, name: &str) -> PyResult<Variable> {
+        let variable = py.detach(|| self.inner.variable(name));
+        Ok(Variable(Detached(Some(variable.map_err(exception)?))))
+    }
+
+    /// The kernel with this name in the source, such as "ops::scale<float, 0>", or with this symbol.
+    /// Namespaces and template arguments may be left out, as long as only one kernel fits.
     fn kernel(&self, py: Python<'_>, name: &str) -> PyResult<Kernel> {
         let kernel = py.detach(|| self.inner.kernel(name));
         Ok(Kernel(Detached(Some(kernel.map_err(exception)?))))
@@ -84,4 +116,46 @@ impl Kernel {
     fn handle(&self) -> usize {
         self.0.as_raw().addr()
     }
+
+    /// This kernel as CuPy's, which is called as `kernel(grid, block, args)` and keeps the module loaded.
+    fn to_cupy<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        interop(this.py())?.call_method1("cupy_kernel", (this,))
+    }
+
+    /// This kernel as cuda.core's, for its `launch`. The result keeps the module loaded.
+    fn to_cuda_core<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        let handle = this.get().0.as_library_kernel().map_err(exception)?;
+        let handle = handle.ok_or_else(|| Error::new_err("cuda.core needs driver 525 or later"))?;
+        interop(this.py())?.call_method1("cuda_core_kernel", (this, handle.addr()))
+    }
+}
+
+#[pymethods]
+impl Variable {
+    /// The CUdeviceptr, valid while this object lives.
+    #[getter]
+    fn address(&self) -> u64 {
+        self.0.address()
+    }
+
+    /// The size in bytes.
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    /// The variable's bytes, which CuPy and PyTorch take with `asarray` and `as_tensor`, without a copy.
+    #[getter]
+    fn __cuda_array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (interface, is_read_only) = (PyDict::new(py), false);
+        interface.set_item("version", 3)?;
+        interface.set_item("shape", (self.0.size(),))?;
+        interface.set_item("typestr", "|u1")?;
+        interface.set_item("data", (self.0.address(), is_read_only))?;
+        Ok(interface)
+    }
+}
+
+fn interop(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+    py.import("kernpack._interop")
 }

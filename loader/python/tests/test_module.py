@@ -1,16 +1,20 @@
 """The installed wheel, on the fake driver that KERNPACK_LIBCUDA names."""
 
+import array
 import ctypes
 import gc
 import hashlib
 import json
+import mmap
 import os
 import pickle
 import re
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -52,6 +56,8 @@ def test_images_come_back_with_their_bytes_and_metadata(path):
         kernpack.Pack.open(path, digest=digest),
         kernpack.Pack.from_bytes(data),
         kernpack.Pack.from_bytes(bytearray(data)),
+        kernpack.Pack.from_bytes(memoryview(b"  " + data)[2:]),
+        kernpack.Pack.from_bytes(array.array("B", data)),
     ):
         assert (pack.modules, pack.digest()) == (["hopper", "saxpy"], digest)
         [image] = pack.images("hopper")
@@ -65,6 +71,70 @@ def test_select_takes_a_name_or_a_device(pack):
     assert [pack.select("saxpy", name) for name in ("H100", "8.6")] == [cubin, ptx]
     assert [pack.select("saxpy", device=number) for number in (0, 1)] == [ptx, cubin]
     assert len({cubin, ptx, *pack.images("saxpy")}) == 2
+
+
+def test_what_other_libraries_hold_names_a_gpu_or_driver(pack):
+    cubin, ptx = pack.images("saxpy")
+    assert [pack.select("saxpy", gpu) for gpu in ((9, 0), 90, (8, 6))] == [cubin, cubin, ptx]
+    drivers = 580, (13, 0), 550, (12, 4), (550, 54, 14)
+    assert [pack.select("saxpy", "H100", driver=it) for it in drivers] == [cubin] * 2 + [ptx] * 3
+    for attributes in {"type": "cuda", "index": 1}, {"id": 1}, {"device_id": 1}:
+        assert pack.load("saxpy", SimpleNamespace(**attributes)).image == cubin
+
+
+def test_a_pack_opens_from_a_zipped_resource_or_a_mapping(path, pack, tmp_path):
+    with zipfile.ZipFile(tmp_path / "package.zip", "w") as archive:
+        archive.write(path, "k.kpk")
+    resource = zipfile.Path(tmp_path / "package.zip", "k.kpk")
+    assert kernpack.Pack.open(resource, digest=pack.digest()).modules == pack.modules
+    with pytest.raises(kernpack.PackError, match="pinned"):
+        kernpack.Pack.open(resource, digest="0" * 64)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapping:
+        mapped = kernpack.Pack.from_bytes(mapping)
+    assert mapped.digest() == pack.digest()
+
+
+def test_a_pack_holds_the_names_of_its_modules(pack):
+    assert list(pack) == ["hopper", "saxpy"]
+    assert ["saxpy" in pack, "axpy" in pack, 1 in pack] == [True, False, False]
+
+
+def test_the_jit_policy_is_an_argument(pack):
+    assert pack.load("saxpy", 1, jit="force").image.kind == "ptx"
+    assert pack.select("saxpy", "H100", jit="force").kind == "ptx"
+    with pytest.raises(kernpack.NoImageError, match="JIT"):
+        pack.load("saxpy", 0, jit="disable")
+
+
+def test_load_with_goes_on_only_after_a_refusal(pack):
+    def no_cubins(image, data):
+        if image.kind == "cubin":
+            raise kernpack.RefusedError("not today")
+        return data
+
+    assert pack.load_with("saxpy", no_cubins, (9, 0)) == pack.images("saxpy")[1].to_bytes() + b"\0"
+    with pytest.raises(kernpack.NoImageError, match="was refused: not today"):
+        pack.load_with("saxpy", no_cubins, device=1, jit="disable")
+    with pytest.raises(ZeroDivisionError):
+        pack.load_with("saxpy", lambda image, _: 1 / (image.kind == "ptx"), "H100")
+
+
+def test_kernels_and_variables_have_the_names_of_the_source():
+    packer = kernpack.Packer().add(IMAGES / "tiles.sm_90.cubin").add(IMAGES / "poly.sm_90.cubin")
+    pack = kernpack.Pack.from_bytes(packer.to_bytes())
+    tiles, poly = pack.load("tiles", 1), pack.load("poly", 1)
+    symbol = tiles.image.symbol("stencil<int, 2>")
+    assert symbol == "_Z7stencilIiLi2EEviPKT_S2_PS0_"
+    assert tiles.kernel("stencil<int, 2>").handle == tiles.kernel(symbol).handle
+    assert len({tiles.kernel(name).handle for name in tiles.kernels}) == 16
+    with pytest.raises(kernpack.NotFoundError, match="several kernels"):
+        tiles.kernel("stencil")
+
+    assert poly.variables == [poly.image.symbol("coefficients")]
+    variable = poly.variable("coefficients")
+    interface = variable.__cuda_array_interface__
+    assert (interface["data"], interface["shape"]) == ((variable.address, False), (16,))
+    assert variable.size == 16
 
 
 def test_the_context_outlives_its_last_module(pack):
@@ -147,7 +217,10 @@ def test_a_kernel_keeps_its_module_loaded(path):
         (lambda pack: pack.select("saxpy", device=0, driver="550"), ValueError, "name"),
         (lambda pack: pack.select("saxpy", "A100", device=0), ValueError, "not both"),
         (lambda pack: pack.load("saxpy", -1), ValueError, "-1"),
-        (lambda pack: pack.select("saxpy", 90), TypeError, "str"),
+        (lambda pack: pack.select("saxpy", 9.0), TypeError, "(8, 6)"),
+        (lambda pack: pack.load("saxpy", 0, jit="never"), ValueError, "never"),
+        (lambda pack: pack.load("saxpy", SimpleNamespace(type="cpu")), ValueError, "cpu"),
+        (lambda _: kernpack.Pack.from_bytes("text"), TypeError, "bytes-like"),
         (lambda _: kernpack.Pack.from_bytes(b"not a pack"), kernpack.PackError, "pack"),
         (lambda _: kernpack.Pack.open(__file__, digest="0" * 64), kernpack.PackError, "pinned"),
         (lambda _: kernpack.Pack.open("missing.kpk"), FileNotFoundError, "missing.kpk"),
