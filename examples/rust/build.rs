@@ -1,6 +1,8 @@
 use kernpack_packer::{Input, Packer};
 
 fn main() -> kernpack_packer::Result<()> {
-    let packer = Packer::new().input(Input::path("src/saxpy.cu"));
-    packer.build("kernels.kpk")
+    Packer::new()
+        .input(Input::glob("kernels/*.cu"))
+        .input(Input::path("kernels/count.cu").arch(">=8.0")?)
+        .build("kernels.kpk")
 }

@@ -1,14 +1,12 @@
 """Compiles a Triton kernel for several GPUs, none of which need be here, and packs it."""
 
-import json
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
+
+import kernpack
 
 COLUMNS = 1024
 
@@ -25,21 +23,10 @@ def softmax(out, rows, width, COLUMNS: tl.constexpr):  # type: ignore[no-untyped
 signature = {"out": "*fp32", "rows": "*fp32", "width": "i32", "COLUMNS": "constexpr"}
 source = triton.compiler.ASTSource(softmax, signature, constexprs={"COLUMNS": COLUMNS})
 
-with tempfile.TemporaryDirectory() as folder:
+packer = kernpack.Packer(metadata={"columns": COLUMNS})
+for sm, warps in (80, 4), (90, 8), (100, 8), (120, 4):
+    compiled = triton.compile(source, GPUTarget("cuda", sm, 32), {"num_warps": warps})
     # Each target has a launch shape of its own, which travels with its image.
-    manifest = ""
-    for sm, warps in (80, 4), (90, 8), (100, 8), (120, 4):
-        compiled = triton.compile(source, GPUTarget("cuda", sm, 32), {"num_warps": warps})
-        Path(folder, f"softmax.sm_{sm}.cubin").write_bytes(compiled.asm["cubin"])
-        manifest += f"""
-            [[module]]
-            inputs = ["softmax.sm_{sm}.cubin"]
-            meta.kernel = {json.dumps(compiled.metadata.name)}
-            meta.warps = {compiled.metadata.num_warps}
-            meta.shared = {compiled.metadata.shared}
-            meta.columns = {COLUMNS}
-        """
-    path = Path(folder, "kernpack.toml")
-    path.write_text(manifest)
-    output = Path(__file__).with_name("kernels.kpk")
-    subprocess.run([sys.executable, "-m", "kernpack", "pack", path, "-o", output], check=True)
+    shape = {"warps": compiled.metadata.num_warps, "shared": compiled.metadata.shared}
+    packer.add(compiled.asm["cubin"], "softmax", metadata=shape)
+print(packer.write(Path(__file__).with_name("kernels.kpk")))

@@ -33,9 +33,43 @@ expect_compiled() {
     : >"$work/nvcc.log"
 }
 
+# expect_launch_of_scale COMMAND...: an example loads all its modules, and launches the right instance
+# of `ops::scale`. It ends there, since the fake driver cannot run that kernel.
+expect_launch_of_scale() {
+    local output
+    : >"$work/driver.log"
+    output=$(KERNPACK_FAKE_LOG=$work/driver.log "$@" 2>&1) && fail "\`$*\` succeeded"
+    [[ $output != *skipped* ]] || fail "\`$*\` did not load a module:"$'\n'"$output"
+    expect "^cuLaunchKernel .*kernel=_ZN3ops5scaleIfLi1EEEviPT_ result=801" cat "$work/driver.log" - <<<"$output"
+}
+
+# install_c_package PREFIX: installs the C libraries, the command and the CMake package.
+install_c_package() {
+    cmake -S "$root/loader/c" -B "$work/package" "${cargo_for_cmake[@]}" >/dev/null
+    cmake --build "$work/package"
+    cmake --install "$work/package" --prefix "$1" >/dev/null
+}
+
+# build_wheel FOLDER MATURIN_FLAG...: builds with the workspace's lock file and profile, so that it
+# reuses most of that build.
+build_wheel() {
+    local tools
+    tools=$("$root/tests/fetch" pytools)/bin
+    cp "$root/Cargo.lock" "$root/loader/python"
+    "$tools/maturin" build --quiet --manifest-path "$root/loader/python/Cargo.toml" \
+        --config "$work/profile.toml" --interpreter "$tools/python" --out "$@"
+}
+
+# copy_rust_example EXAMPLE FOLDER: makes a crate outside the checkout that depends on the checkout.
+copy_rust_example() {
+    mkdir "$2"
+    (cd "$1" && cp -r Cargo.toml build.rs src "$root/Cargo.lock" "$2" && { [[ ! -d kernels ]] || cp -r kernels "$2"; })
+    sed -i -E "s|\"(\.\./)+|\"$root/|" "$2/Cargo.toml"
+}
+
 # The real nvcc runs behind a script that logs its calls. The caller's own settings are cleared.
 cuda=$(tests/fetch cuda13)/nvidia/cu13
-unset KERNPACK_ARCH CUDAARCHS TORCH_CUDA_ARCH_LIST CUDA_COMPUTE_CAP KERNPACK_CACHE_DIR
+unset KERNPACK_ARCH CUDAARCHS TORCH_CUDA_ARCH_LIST CUDA_COMPUTE_CAP KERNPACK_CACHE_DIR CUDAHOSTCXX
 export KERNPACK_TOOLKITS=$work/nvcc XDG_CACHE_HOME=$work/cache
 export KERNPACK_TEST_CACHE=${cuda%/cuda13/*}
 printf '#!/usr/bin/env bash\necho "$*" >>%q\nexec %q "$@"\n' "$work/nvcc.log" "$cuda/bin/nvcc" >"$work/nvcc"
@@ -48,3 +82,6 @@ mkdir "$work/driver"
 export KERNPACK_LIBCUDA=$work/driver/libcuda.so.1 LD_LIBRARY_PATH=$work/driver
 cp "$CARGO_TARGET_DIR/debug/deps/libkernpack_fake_driver.so" "$KERNPACK_LIBCUDA"
 ln -s libcuda.so.1 "$work/driver/libcuda.so"
+
+sed -n '/^\[profile\.dev\]/,$p' Cargo.toml >"$work/profile.toml"
+cargo_for_cmake=(-DCMAKE_BUILD_TYPE=Debug -DCARGO_TARGET_DIR="$CARGO_TARGET_DIR" -DCARGO="$root/tests/toolkit/cargo-for-cmake")

@@ -1,41 +1,56 @@
-//! Runs saxpy.cu, which build.rs packed, on GPU 0.
+//! Runs the kernels in kernels/, which build.rs packed, on GPU 0.
 
-use cudarc::driver::result as cuda;
-use kernpack::{Device, Pack};
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use kernpack::{Device, ErrorKind, Pack};
 
 static KERNELS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.kpk"));
+const N: i32 = 1000;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let device = Device::open(0)?;
-    let module = Pack::from_bytes(KERNELS)?.load("saxpy", &device)?;
-    let saxpy = module.kernel("saxpy")?;
+    // cudarc panics without a driver, so open kernpack's device first.
+    let context = CudaContext::new(Device::open(0)?.ordinal())?;
+    let (stream, shape) = (
+        context.default_stream(),
+        LaunchConfig::for_num_elems(N as u32),
+    );
+    let pack = Pack::from_bytes(KERNELS)?;
+    let ops = pack.load_cudarc("ops", &context)?;
+    let count = match pack.load_cudarc("count", &context) {
+        Err(error) if error.kind() == ErrorKind::NoImage => {
+            println!("count: skipped");
+            None
+        }
+        loaded => Some(loaded?),
+    };
 
-    let (mut n, mut a) = (1000_u32, 2_f32);
-    let mut values: Vec<f32> = (0..n).map(|i| i as f32).collect();
-    // SAFETY: the arguments match the kernel's parameters, and both buffers hold `n` floats.
+    let factors = [2_f32, 3.0].map(f32::to_ne_bytes);
+    let mut constant = ops.variable("ops::factors", &stream)?;
+    stream.memcpy_htod(factors.as_flattened(), &mut constant)?;
+    let mut x = stream.clone_htod(&Vec::from_iter((0..N).map(|i| i as f32)))?;
+    let scale = ops.kernel("ops::scale<float, 1>")?;
+    // SAFETY: the kernel takes an `int` and a `float*`, and `x` holds `N` floats.
     unsafe {
-        cuda::ctx::set_current(device.raw_context()?.cast())?;
-        let mut x = cuda::malloc_sync(size_of_val(&values[..]))?;
-        let mut y = cuda::malloc_sync(size_of_val(&values[..]))?;
-        cuda::memcpy_htod_sync(x, &values)?;
-        cuda::memcpy_htod_sync(y, &values)?;
-        let (grid, block, stream) = ((n.div_ceil(256), 1, 1), (256, 1, 1), cuda::stream::null());
-        let arguments = &mut [
-            (&raw mut n).cast(),
-            (&raw mut a).cast(),
-            (&raw mut x).cast(),
-            (&raw mut y).cast(),
-        ];
-        cuda::launch_kernel(saxpy.as_raw().cast(), grid, block, 0, stream, arguments)?;
-        cuda::memcpy_dtoh_sync(&mut values, y)?;
-        cuda::free_sync(x)?;
-        cuda::free_sync(y)?;
-    }
+        stream
+            .launch_builder(&scale)
+            .arg(&N)
+            .arg(&mut x)
+            .launch(shape)
+    }?;
+    assert_eq!(
+        stream.clone_dtoh(&x)?,
+        Vec::from_iter((0..N).map(|i| 3.0 * i as f32))
+    );
+    println!("ops: right, from the {}", ops.origin());
 
-    let right = (0..n)
-        .filter(|&i| values[i as usize] == 3.0 * i as f32)
-        .count();
-    println!("{}: {right} of {n} right", module.origin());
-    assert_eq!(right, values.len());
+    if let Some(count) = count {
+        let (kernel, mut found) = (count.kernel("count_above")?, stream.clone_htod(&[0_u32])?);
+        let mut launch = stream.launch_builder(&kernel);
+        launch.arg(&N).arg(&x).arg(&299_f32).arg(&mut found);
+        // SAFETY: the kernel takes an `int`, a `const float*`, a `float` and an `unsigned*`. `x` holds
+        // `N` floats, and `found` one number.
+        unsafe { launch.launch(shape) }?;
+        assert_eq!(stream.clone_dtoh(&found)?, [900]);
+        println!("count: right, from the {}", count.origin());
+    }
     Ok(())
 }
