@@ -194,6 +194,18 @@ class Unchanged(Case):
             r"__nv_relfatbin(?s:.*)\.kernpack|\.kernpack(?s:.*)__nv_relfatbin",
         )
 
+    def test_tile_code_stays_beside_what_is_packed(self):
+        command = f"c++ -shared ballast.o $HERE/../../../fixtures/tile/scale.o {SHARED} -o"
+        why = "it has the tile code of `nvcc --enable-tile`"
+        self.sh(f"kernpack link --level fast -- {command} linked")
+        self.assertIn(f"some GPU code is not packed: scale.o: {why}", self.said)
+        said = self.sh(f"{command} plain; kernpack slim --pack --level fast plain -o slimmed")
+        self.assertIn(why, said)
+        digests = [image["sha256"] for image in self.images("plain")]
+        for file in ["linked", "slimmed"]:
+            self.assertRegex(self.sh(f"size -A {file}"), r"(?m)^\.kernpack ")
+            self.assertCountEqual([image["sha256"] for image in self.images(file)], digests)
+
 
 class Reports(Case):
     def setUp(self):

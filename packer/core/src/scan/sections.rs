@@ -17,6 +17,12 @@ pub const REGISTER_FATBIN: &str = "__cudaRegisterFatBinary";
 /// How the names start that an `-rdc` object calls to register itself, and its device link defines.
 const REGISTER_LINK_INPUT: &str = "__cudaRegisterLinkedBinary";
 
+/// The section of the wrappers through which `nvcc --enable-tile` registers tile kernels.
+pub(super) const TILE_WRAPPER_SECTION: &str = ".nvFatBinSegmentAlt";
+/// Why the fatbins that `nvcc --enable-tile` registers stay where they are.
+pub const HAS_TILE_CODE: &str =
+    "it has the tile code of `nvcc --enable-tile`, which kernpack's runtime does not load";
+
 /// A 64-bit little-endian ELF file, as on every Linux host that CUDA 12 and 13 support.
 pub type HostElf<'a> = ElfFile64<'a, LE>;
 
@@ -30,7 +36,7 @@ pub struct FatbinSection<'a> {
     /// For link input, the symbols through which it registers. Otherwise, those that it defines for
     /// its link input, if it was device-linked.
     pub link_symbols: Vec<&'a str>,
-    /// All that points at the fatbins, or why code other than the CUDA runtime may read them.
+    /// All that points at the fatbins, or why they cannot be replaced.
     pub references: Result<References<'a>, &'static str>,
 }
 
@@ -124,6 +130,8 @@ impl<'a> FatbinSection<'a> {
             Err("it is linked already")
         } else if !is_registered {
             Err("it is not registered with the CUDA runtime")
+        } else if elf.section_by_name(TILE_WRAPPER_SECTION).is_some() {
+            Err(HAS_TILE_CODE)
         } else if fatbins.len() < located_count {
             Err("its section holds more than fatbins")
         } else {

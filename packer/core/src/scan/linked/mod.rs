@@ -16,7 +16,7 @@ use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionInd
 
 use super::host::{DEVICE_LINKED_WRAPPER, FATBIN_SECTIONS, LINK_INPUT_SECTIONS, WRAPPER_SECTIONS};
 use super::locate::{self, EMPTIED_ZEROS};
-use super::sections::HostElf;
+use super::sections::{HostElf, TILE_WRAPPER_SECTION};
 use crate::tree::Blob;
 
 /// A linked file of x86-64 or 64-bit Arm.
@@ -57,6 +57,8 @@ pub struct Pointer {
     /// The offset of its relocation's addend, which counts instead of the word where there is one.
     pub addend: Option<usize>,
     pub is_device_linked: bool,
+    /// The wrapper registers tile kernels, whose fatbin is always pinned.
+    pub is_tile: bool,
 }
 
 type PointersByTarget = BTreeMap<u64, Vec<Pointer>>;
@@ -181,7 +183,11 @@ impl<'a> LinkedFile<'a> {
     fn wrappers(&self) -> Option<HashMap<u64, (Pointer, u64)>> {
         let mut wrappers = HashMap::new();
         // `kernpack link` drops the dot from the name of a section whose wrappers point at stubs.
-        let names = [WRAPPER_SECTIONS[0], &WRAPPER_SECTIONS[0][1..]];
+        let names = [
+            WRAPPER_SECTIONS[0],
+            &WRAPPER_SECTIONS[0][1..],
+            TILE_WRAPPER_SECTION,
+        ];
         for section in self.elf.sections() {
             if !section.name().is_ok_and(|name| names.contains(&name)) {
                 continue;
@@ -195,6 +201,7 @@ impl<'a> LinkedFile<'a> {
                         word: (start + inside + 8) as usize,
                         addend: None,
                         is_device_linked: (head >> 32) as u32 == DEVICE_LINKED_WRAPPER,
+                        is_tile: section.name() == Ok(TILE_WRAPPER_SECTION),
                     };
                     wrappers.insert(
                         pointer.address,
@@ -234,7 +241,8 @@ impl<'a> LinkedFile<'a> {
                     section: section.index(),
                     address,
                     range: start as usize + found.offset..start as usize + end,
-                    is_pinned: pointers.is_empty(),
+                    is_pinned: pointers.is_empty()
+                        || pointers.iter().any(|pointer| pointer.is_tile),
                     is_rdc: section.name() == Ok(LINK_INPUT_SECTIONS[0])
                         || pointers.iter().any(|pointer| pointer.is_device_linked),
                     pointers,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use kernpack_core::library::{Image, Library, Module, ModuleFormat};
 use kernpack_core::read::names;
 use kernpack_core::scan::linked::{LinkedFile, Pointer};
+use kernpack_core::scan::sections::HAS_TILE_CODE;
 use kernpack_core::text::count;
 use kernpack_core::tree::Blob;
 use kernpack_formats::fatbin::stub::NO_MODULE;
@@ -100,6 +101,9 @@ impl Choice {
             match module_of(fatbin.range.start) {
                 _ if fatbin.pointers.is_empty() => {
                     Err("it is not registered with the CUDA runtime".to_owned())
+                }
+                _ if fatbin.pointers.iter().any(|pointer| pointer.is_tile) => {
+                    Err(HAS_TILE_CODE.to_owned())
                 }
                 _ if fatbin.is_pinned => {
                     Err("the program may read it without the CUDA runtime".to_owned())
