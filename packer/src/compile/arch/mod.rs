@@ -271,6 +271,10 @@ mod tests {
             ),
             ("Kepler Rubin", "sm_35 compute_35 sm_107 compute_107"),
             ("9.0a+PTX", "sm_90a compute_90a"),
+            (
+                "Ampere+Tegra+PTX Hopper+PTX",
+                "sm_87 compute_87 sm_90 compute_90",
+            ),
             ("native", "sm_80 sm_89 compute_89"),
             ("T4 NVIDIA RTX 6000 Ada Generation", "sm_75 sm_89"),
         ] {

@@ -26,15 +26,26 @@ pub(super) fn expand(list: &str) -> String {
     let expand_part = |part: &str| {
         let words: Vec<&str> = part.split_whitespace().collect();
         let expanded = words.iter().enumerate().map(|(position, &word)| {
-            let row = NAMES
-                .iter()
-                .find(|(name, _)| name.eq_ignore_ascii_case(word));
-            let row = row.filter(|_| !ends_product_name(&words[..position], word));
-            row.map_or(word, |(_, targets)| targets)
+            let targets = targets_of(word).filter(|_| !ends_product_name(&words[..position], word));
+            targets.unwrap_or_else(|| word.to_owned())
         });
         Vec::from_iter(expanded).join(" ")
     };
     Vec::from_iter(list.split([',', ';']).map(expand_part)).join(",")
+}
+
+/// The targets that a name stands for. A `+PTX` after the name adds PTX for the last of them.
+fn targets_of(word: &str) -> Option<String> {
+    let name = word.strip_suffix("+PTX").unwrap_or(word);
+    let (_, targets) = NAMES
+        .iter()
+        .find(|(own, _)| own.eq_ignore_ascii_case(name))?;
+    let suffix = if targets.ends_with("+PTX") {
+        ""
+    } else {
+        &word[name.len()..]
+    };
+    Some(format!("{targets}{suffix}"))
 }
 
 /// Whether `word` belongs to the words before it, as in `RTX 6000 Ada`.
