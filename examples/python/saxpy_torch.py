@@ -18,7 +18,7 @@ saxpy = module.kernel("saxpy").to_cupy()
 
 block = int(module.image.metadata["block"])
 arguments = np.int32(n), np.float32(2), cupy.asarray(x), cupy.asarray(y)
-stream = cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream)
+stream = cupy.cuda.Stream.from_external(torch.cuda.current_stream())
 saxpy(((n + block - 1) // block,), (block,), arguments, stream=stream)
 
 torch.testing.assert_close(y, 3 * x, rtol=0, atol=0)
