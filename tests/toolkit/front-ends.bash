@@ -2,6 +2,9 @@
 
 root=$PWD
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+# The crates that the suites make get the workspace's debug information, and so reuse most
+# dependencies of its build.
+export CARGO_PROFILE_DEV_DEBUG=line-tables-only
 # The folder's name has a blank, so that every test also shows that such paths work.
 work=$(mktemp -d "${TMPDIR:-/tmp}/kernpack suite.XXXXXX")
 trap 'rm -rf "$work"' EXIT
