@@ -21,7 +21,7 @@ const CANDIDATES_SHOWN: usize = 16;
 /// |---|---|
 /// | as in the source | `ops::scale<float, 0>` |
 /// | with its parameters, as `kernpack list --kernels` prints it | `void ops::scale<float, 0>(float*)` |
-/// | without its namespaces, its template arguments, or both | `scale` |
+/// | with namespaces, the template arguments, or both left out | `scale` |
 /// | the symbol | `_ZN3ops5scaleIfLi0EEEvPT_` |
 ///
 /// A name that is complete wins over one that it is only a part of. Blanks and the side on which
@@ -152,8 +152,8 @@ impl Symbols {
         };
         list_candidates(&closest, &mut message);
         if best == Closeness::SameIdentifier && kind == SymbolKind::Kernel {
-            message +=
-                "\nhelp: a template has only the instances that its source uses or instantiates";
+            message += "\nhelp: a template has only the instances that its source uses or instantiates; \
+                write out default arguments, and the type or number that an alias or enumerator stands for";
         } else if let (Closeness::Unrelated, Some(tile_module)) = (best, &self.tile_module) {
             message += &format!("\nhelp: its source's tile kernels are in module `{tile_module}`");
         }
@@ -254,6 +254,7 @@ mod tests {
             "_Z4fillv",
             wrap,
             "c",
+            "_ZN3lib2v17inlinedEv",
             "_Z3mapIXadL_Z3addffEEEvPf",
         ]);
         for (name, symbol) in [
@@ -275,6 +276,7 @@ mod tests {
             ("fill", "_Z4fillv"),
             ("fill(void)", "_Z4fillv"),
             ("v2::fill", inner),
+            ("lib::inlined", "_ZN3lib2v17inlinedEv"),
             ("wrap", wrap),
             ("c", "c"),
             ("map<add>", "_Z3mapIXadL_Z3addffEEEvPf"),

@@ -36,8 +36,8 @@ pub(super) enum Closeness {
 /// A name in its parts. Each is in a normal form, in which a blank precedes every token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Spelling {
-    /// The namespaces, each followed by `::`.
-    scope: String,
+    /// The namespaces, innermost first.
+    scope: Vec<String>,
     identifier: String,
     /// The template's arguments with their brackets, or nothing.
     arguments: String,
@@ -53,7 +53,7 @@ impl Spelling {
         let parameters = take_brackets(&mut rest, "(", ")").replace("( void )", "( )");
         let arguments = take_brackets(&mut rest, "<", ">");
         let identifier = rest.split_off_last().cloned().unwrap_or_default();
-        let mut scope = String::new();
+        let mut scope = Vec::new();
         // What stands before the namespaces is the result type, which tells no kernels apart.
         while let [before @ .., last] = rest
             && last == "::"
@@ -61,7 +61,7 @@ impl Spelling {
             rest = before;
             let arguments = take_brackets(&mut rest, "<", ">");
             if let Some(name) = rest.split_off_last().filter(|name| *name != "void") {
-                scope = format!(" {name}{arguments} ::{scope}");
+                scope.push(format!("{name}{arguments}"));
             }
         }
         Self {
@@ -82,10 +82,10 @@ impl Spelling {
             || wanted.parameters.is_empty()
             || self.parameters == wanted.parameters;
         let has_arguments = self.arguments == wanted.arguments;
-        if !parameters_fit
-            || !(has_arguments || wanted.arguments.is_empty())
-            || !self.scope.ends_with(&wanted.scope)
-        {
+        // Any namespace may be left out, since a symbol does not tell which ones are inline.
+        let mut own_scope = self.scope.iter();
+        let scope_fits = (wanted.scope.iter()).all(|name| own_scope.any(|own| own == name));
+        if !(parameters_fit && scope_fits && (has_arguments || wanted.arguments.is_empty())) {
             return Closeness::SameIdentifier;
         }
         match (self.scope == wanted.scope, has_arguments) {
