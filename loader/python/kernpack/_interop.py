@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from typing import Any
 
 from ._native import Kernel
 
 
-@functools.cache
-def _cupy_kernel_type() -> Any:
+def cupy_kernel(kernel: Kernel) -> Any:
     from cupy.cuda import Function
 
-    class CupyKernel(Function):  # type: ignore[misc]
-        """A kernel that kernpack has loaded. CuPy's own would look it up in a module of CuPy's."""
-
-        def __init__(self, kernel: Kernel) -> None:
-            self.ptr = kernel.handle
-            self._keeps_loaded = kernel
-
-    return CupyKernel
-
-
-def cupy_kernel(kernel: Kernel) -> Any:
-    return _cupy_kernel_type()(kernel)
+    # `__init__` is skipped, since it would look the kernel up in a module of CuPy's. Only a
+    # subclass takes the attribute that holds the kernel.
+    result = Function.__new__(type("CupyKernel", (Function,), {}))
+    result.ptr = kernel.handle
+    result._keeps_loaded = kernel
+    return result
 
 
 def cuda_core_kernel(kernel: Kernel, handle: int) -> Any:

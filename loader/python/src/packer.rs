@@ -19,13 +19,6 @@ use crate::error::packer_exception;
 #[pyclass(module = "kernpack")]
 pub(crate) struct Packer(kernpack_packer::Packer);
 
-/// What `add` and `add_source` can set for one input.
-struct InputSettings<'py> {
-    arch: Option<List>,
-    flags: Option<Vec<String>>,
-    metadata: Option<Bound<'py, PyMapping>>,
-}
-
 #[pymethods]
 impl Packer {
     #[new]
@@ -98,15 +91,7 @@ impl Packer {
         if let Some(module) = module {
             input = input.module(module);
         }
-        Self::push(
-            this,
-            input,
-            InputSettings {
-                arch,
-                flags,
-                metadata,
-            },
-        )
+        Self::push(this, input, arch, flags, metadata)
     }
 
     /// Adds the text of a CUDA source, as `add` does a `.cu` file. Returns the packer.
@@ -122,15 +107,7 @@ impl Packer {
         // The compiler's messages show this name, and not every character is safe in it.
         let stem = module.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
         let input = Input::bytes(&format!("{stem}.cu"), text).module(module);
-        Self::push(
-            this,
-            input,
-            InputSettings {
-                arch,
-                flags,
-                metadata,
-            },
-        )
+        Self::push(this, input, arch, flags, metadata)
     }
 
     /// Compiles the sources and writes the pack. Returns a few lines on its size and on what each GPU
@@ -150,18 +127,21 @@ impl Packer {
 }
 
 impl Packer {
+    /// Adds an input with the settings that are for it alone.
     fn push<'py>(
         this: Bound<'py, Self>,
         mut input: Input,
-        settings: InputSettings<'py>,
+        arch: Option<List>,
+        flags: Option<Vec<String>>,
+        metadata: Option<Bound<'py, PyMapping>>,
     ) -> PyResult<Bound<'py, Self>> {
-        if let Some(List(arch)) = settings.arch {
+        if let Some(List(arch)) = arch {
             input = input.arch(&arch).map_err(packer_exception)?;
         }
-        for (key, value) in pairs(settings.metadata)? {
+        for (key, value) in pairs(metadata)? {
             input = input.metadata(key, value);
         }
-        let input = input.flags(settings.flags.unwrap_or_default());
+        let input = input.flags(flags.unwrap_or_default());
         let mut packer = this.try_borrow_mut()?;
         packer.0 = std::mem::take(&mut packer.0).input(input);
         Ok(this)
