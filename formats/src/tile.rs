@@ -120,9 +120,9 @@ fn read_kernels(bytecode: &Bytecode<'_>) -> Option<Vec<KernelInfo>> {
     let has_fixed_attributes = bytecode.version >= FIXED_ATTRIBUTES_SINCE;
     let (mut kernels, mut names_len) = (Vec::new(), 0);
     let mut cursor = Cursor::new(bytecode.functions, "");
-    for _ in 0..cursor.varint().ok()? {
-        let (name, _signature) = (cursor.varint().ok()?, cursor.varint().ok()?);
-        let (flags, _location) = (cursor.u8().ok()?, cursor.varint().ok()?);
+    for _ in 0..number(&mut cursor)? {
+        let (name, _signature) = (number(&mut cursor)?, number(&mut cursor)?);
+        let (flags, _location) = (cursor.u8().ok()?, number(&mut cursor)?);
         let is_kernel = flags & FUNCTION_IS_KERNEL != 0;
         if is_kernel && (has_fixed_attributes || flags & FUNCTION_HAS_HINTS != 0) {
             skip_attribute(&mut cursor, MAX_ATTRIBUTE_DEPTH)?;
@@ -150,15 +150,15 @@ fn read_kernels(bytecode: &Bytecode<'_>) -> Option<Vec<KernelInfo>> {
 
 /// Moves past an attribute; `None` if a part of it is cut off or of an unknown type.
 fn skip_attribute(cursor: &mut Cursor<'_>, depth_left: usize) -> Option<()> {
-    match cursor.varint().ok()? {
+    match number(cursor)? {
         attribute::INTEGER => {
-            let (_type, _value) = (cursor.varint().ok()?, cursor.varint().ok()?);
+            let (_type, _value) = (number(cursor)?, number(cursor)?);
         }
-        attribute::BOOL | attribute::STRING => _ = cursor.varint().ok()?,
+        attribute::BOOL | attribute::STRING => _ = number(cursor)?,
         tag @ (attribute::ARRAY | attribute::DICTIONARY | attribute::HINTS) => {
-            for _ in 0..cursor.varint().ok()? {
+            for _ in 0..number(cursor)? {
                 if tag != attribute::ARRAY {
-                    let _key = cursor.varint().ok()?;
+                    let _key = number(cursor)?;
                 }
                 skip_attribute(cursor, depth_left.checked_sub(1)?)?;
             }
@@ -168,10 +168,16 @@ fn skip_attribute(cursor: &mut Cursor<'_>, depth_left: usize) -> Option<()> {
     Some(())
 }
 
+/// The next varint. Inlined at each of its uses, this would add several kB to the loader.
+#[inline(never)]
+fn number(cursor: &mut Cursor<'_>) -> Option<u64> {
+    cursor.varint().ok()
+}
+
 /// A string of the table, which is a count, the `u32` offset of each string, and their text.
 fn string(table: &[u8], index: u64) -> Option<&[u8]> {
     let mut cursor = Cursor::new(table, "");
-    let count = cursor.varint().ok()?;
+    let count = number(&mut cursor)?;
     align(&mut cursor, table, 4).ok()?;
     let (offsets, _) = cursor.take(count.saturating_mul(4)).ok()?.as_chunks();
     let (text, index) = (cursor.rest(), usize::try_from(index).ok()?);

@@ -5,17 +5,19 @@
 //! program, which is most of what the whole loader may take, and misplaces the `*` of `Args*...`.
 //!
 //! The comments name each function's production in the ABI. A function returns `None` for text that
-//! it cannot follow.
+//! it cannot follow. The small steps are never inlined, since this code is in every user's program.
 
+mod arena;
 mod names;
 mod types;
 
+use self::arena::Arena;
 use self::types::Type;
 
 /// The deepest nesting of types that is followed.
 const MAX_DEPTH: usize = 128;
 /// A symbol refers back to its own parts, so a short one can stand for gigabytes of text. The text
-/// that is copied for one may be this many times as long as the symbol.
+/// that is made for one may be this many times as long as the symbol.
 const MAX_GROWTH: usize = 2000;
 
 /// A kernel or variable as its source declares it.
@@ -39,10 +41,13 @@ pub fn declaration(symbol: &str) -> Option<Declaration> {
             parameters: Some(String::new()),
         });
     };
+    let arena = Arena::default();
     let mut parser = Parser {
         rest,
+        arena: &arena,
         substitutions: Vec::new(),
         arguments: Vec::new(),
+        pack_elements: Vec::new(),
         pack: PackState::default(),
         depth: 0,
         room: MAX_GROWTH.saturating_mul(rest.len()),
@@ -50,9 +55,9 @@ pub fn declaration(symbol: &str) -> Option<Declaration> {
     let name = parser.name(Role::Entity)?;
     let (result, parameters) = parser.signature(&name).unzip();
     Some(Declaration {
-        result: result.unwrap_or_default(),
-        name: name.text,
-        parameters,
+        result: result.unwrap_or_default().to_owned(),
+        name: name.text.to_owned(),
+        parameters: parameters.map(str::to_owned),
     })
 }
 
@@ -66,13 +71,17 @@ fn without_static_prefix(symbol: &str) -> Option<&str> {
 struct Parser<'a> {
     /// The text that is still to be read.
     rest: &'a str,
+    /// Where the next text that is made will be kept.
+    arena: &'a Arena,
     /// The names and types so far, which `S_`, `S0_` and so on refer to.
-    substitutions: Vec<Type>,
+    substitutions: Vec<Type<'a>>,
     /// The template arguments of the current function, which `T_`, `T0_` and so on refer to.
-    arguments: Vec<Argument>,
+    arguments: Vec<Argument<'a>>,
+    /// The elements of all argument packs so far.
+    pack_elements: Vec<Type<'a>>,
     pack: PackState,
     depth: usize,
-    /// How many more bytes of text may be copied.
+    /// How many more bytes of text may be made.
     room: usize,
 }
 
@@ -85,10 +94,11 @@ enum Role {
 }
 
 /// A template's argument.
-#[derive(Clone)]
-enum Argument {
-    One(Type),
-    Pack(Vec<Type>),
+#[derive(Clone, Copy)]
+enum Argument<'a> {
+    One(Type<'a>),
+    /// The position of the first element in [`Parser::pack_elements`], and how many there are.
+    Pack(usize, usize),
 }
 
 /// How far the expansion of an argument pack, such as `Args*...`, has come.
@@ -106,6 +116,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Moves past `prefix` if the text starts with it.
+    #[inline(never)]
     fn eat(&mut self, prefix: &str) -> bool {
         let rest = self.rest.strip_prefix(prefix);
         self.rest = rest.unwrap_or(self.rest);
@@ -116,6 +127,7 @@ impl<'a> Parser<'a> {
         self.eat(prefix).then_some(())
     }
 
+    #[inline(never)]
     fn take(&mut self, len: usize) -> Option<&'a str> {
         let taken;
         (taken, self.rest) = self.rest.split_at_checked(len)?;
@@ -123,17 +135,20 @@ impl<'a> Parser<'a> {
     }
 
     /// Takes the text before the next `end`, and moves past that too.
+    #[inline(never)]
     fn take_until(&mut self, end: u8) -> Option<&'a str> {
         let taken = self.take(self.rest.bytes().position(|byte| byte == end)?)?;
         self.take(1).and(Some(taken))
     }
 
+    #[inline(never)]
     fn number(&mut self) -> Option<usize> {
         let len = self.rest.bytes().take_while(u8::is_ascii_digit).count();
         self.take(len)?.parse().ok()
     }
 
     /// Reads the position in a reference: `_` is 0, `0_` is 1, and so on.
+    #[inline(never)]
     fn position(&mut self, radix: u32) -> Option<usize> {
         match self.take_until(b'_')? {
             "" => Some(0),
@@ -141,16 +156,34 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// A copy of a type, unless too much has been copied already.
-    fn copy(room: &mut usize, original: &Type) -> Option<Type> {
-        *room = room.checked_sub(original.len())?;
-        Some(original.clone())
+    /// The pieces as one text, unless too much text has been made already.
+    #[inline(never)]
+    fn concat(&mut self, pieces: &[&str]) -> Option<&'a str> {
+        self.room = self.room.checked_sub(size_of::<(String, Arena)>())?;
+        let mut text = String::new();
+        for piece in pieces {
+            self.room = self.room.checked_sub(piece.len())?;
+            text += piece;
+        }
+        let kept;
+        (kept, self.arena) = self.arena.keep(text);
+        Some(kept)
+    }
+
+    /// The items with commas between them. The expansion of an empty pack has no text, and is left out.
+    #[inline(never)]
+    fn list(&mut self, items: &[&str]) -> Option<&'a str> {
+        let mut pieces = Vec::new();
+        for item in items.iter().filter(|item| !item.is_empty()) {
+            pieces.extend([", ", item]);
+        }
+        self.concat(pieces.get(1..).unwrap_or_default())
     }
 
     /// Makes a name or type one that later parts can refer to.
-    fn remember(&mut self, part: &Type) -> Option<()> {
-        self.substitutions.push(Self::copy(&mut self.room, part)?);
-        Some(())
+    #[inline(never)]
+    fn remember(&mut self, part: Type<'a>) {
+        self.substitutions.push(part);
     }
 
     /// Runs a step that may lead back to itself, unless the nesting is too deep.

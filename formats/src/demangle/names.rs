@@ -1,31 +1,23 @@
 //! The names in a symbol: namespaces, templates, and what is local to a function.
 
-use super::types::{Type, joined};
+use std::mem;
+
+use super::types::Type;
 use super::{Argument, Parser, Role};
 
-#[derive(Default)]
-pub(super) struct Name {
-    pub(super) text: String,
+#[derive(Clone, Copy, Default)]
+pub(super) struct Name<'a> {
+    pub(super) text: &'a str,
     /// A function of this name has its result type before its parameters.
     has_result: bool,
     /// The qualifiers of a member function, such as ` const`.
-    qualifiers: String,
+    qualifiers: &'a str,
 }
 
-impl Name {
-    fn push(&mut self, component: &str) {
-        if !self.text.is_empty() && !component.is_empty() {
-            self.text += "::";
-        }
-        self.text += component;
-        self.has_result = false;
-    }
-}
-
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     /// `<encoding>`: the name of a variable or function, and any parameters.
-    fn encoding(&mut self) -> Option<(String, String)> {
-        let outer_arguments = self.arguments.split_off(0);
+    fn encoding(&mut self) -> Option<(&'a str, &'a str)> {
+        let outer_arguments = mem::take(&mut self.arguments);
         let name = self.name(Role::Entity)?;
         let (_, parameters) = self.signature(&name)?;
         self.arguments = outer_arguments;
@@ -33,19 +25,21 @@ impl Parser<'_> {
     }
 
     /// The result type and the parameters that follow a function's name. A variable has neither.
-    pub(super) fn signature(&mut self, name: &Name) -> Option<(String, String)> {
+    pub(super) fn signature(&mut self, name: &Name<'a>) -> Option<(&'a str, &'a str)> {
         if self.is_at_end_of_list() {
-            return Some(Default::default());
+            return Some(("", ""));
         }
-        let result = match name.has_result {
-            true => self.parse_type()?.text(),
-            false => String::new(),
+        let result = if name.has_result {
+            self.type_text()?
+        } else {
+            ""
         };
-        Some((result, self.parameters()? + &name.qualifiers))
+        let parameters = self.parameters()?;
+        Some((result, self.concat(&[parameters, name.qualifiers])?))
     }
 
     /// `<name>`.
-    pub(super) fn name(&mut self, role: Role) -> Option<Name> {
+    pub(super) fn name(&mut self, role: Role) -> Option<Name<'a>> {
         if self.eat("N") {
             return self.nested_name(role);
         }
@@ -54,54 +48,57 @@ impl Parser<'_> {
         }
         let mut name = Name::default();
         if self.eat("St") {
-            name.push("std");
+            name.text = "std";
         }
-        name.push(&self.component()?);
+        let component = self.component()?;
+        self.add_component(&mut name, component)?;
         if self.peek() == Some(b'I') {
-            self.remember(&Type::named(&name.text))?;
+            self.remember(Type::named(name.text));
             self.add_arguments(&mut name, role)?;
         }
         Some(name)
     }
 
     /// `<nested-name>`, after its `N`.
-    fn nested_name(&mut self, role: Role) -> Option<Name> {
+    fn nested_name(&mut self, role: Role) -> Option<Name<'a>> {
         let mut name = Name {
-            qualifiers: self.qualifiers(),
+            qualifiers: self.qualifiers()?,
             ..Name::default()
         };
         while !self.eat("E") {
-            match self.peek()? {
-                b'S' => {
-                    name.push(&self.substitution()?.text());
-                    continue;
-                }
-                // This marks a lambda's place in the initialiser of a member.
-                b'M' => {
-                    self.take(1)?;
-                    continue;
-                }
-                b'T' => name.push(&self.template_parameter()?.text()),
-                b'I' => self.add_arguments(&mut name, role)?,
-                _ => name.push(&self.component()?),
+            // This marks a lambda's place in the initialiser of a member.
+            if self.eat("M") {
+                continue;
+            }
+            let code = self.peek()?;
+            if code == b'I' {
+                self.add_arguments(&mut name, role)?;
+            } else {
+                let component = match code {
+                    b'S' => self.substitution()?,
+                    b'T' => self.template_parameter()?,
+                    _ => Type::named(self.component()?),
+                };
+                let component = self.text(component)?;
+                self.add_component(&mut name, component)?;
             }
             // The whole name is remembered by the caller, and only if it names a type.
-            if self.peek() != Some(b'E') {
-                self.remember(&Type::named(&name.text))?;
+            if code != b'S' && self.peek() != Some(b'E') {
+                self.remember(Type::named(name.text));
             }
         }
         Some(name)
     }
 
     /// `<local-name>`, after its `Z`: something that is declared inside a function.
-    fn local_name(&mut self, role: Role) -> Option<Name> {
+    fn local_name(&mut self, role: Role) -> Option<Name<'a>> {
         let (function, parameters) = self.nested(Self::encoding)?;
         self.expect("E")?;
         let mut name = self.nested(match role {
             Role::Entity => |parser| parser.name(Role::Entity),
             Role::Type => |parser| parser.name(Role::Type),
         })?;
-        name.text = format!("{function}{parameters}::{}", name.text);
+        name.text = self.concat(&[function, parameters, "::", name.text])?;
         // A discriminator tells apart things of one name in one function.
         if self.eat("__") {
             self.take_until(b'_')?;
@@ -111,138 +108,146 @@ impl Parser<'_> {
         Some(name)
     }
 
-    fn add_arguments(&mut self, name: &mut Name, role: Role) -> Option<()> {
-        let (text, arguments) = self.template_arguments()?;
-        name.text += &text;
+    fn add_component(&mut self, name: &mut Name<'a>, component: &str) -> Option<()> {
+        let is_first_or_empty = name.text.is_empty() || component.is_empty();
+        let separator = if is_first_or_empty { "" } else { "::" };
+        name.text = self.concat(&[name.text, separator, component])?;
+        name.has_result = false;
+        Some(())
+    }
+
+    fn add_arguments(&mut self, name: &mut Name<'a>, role: Role) -> Option<()> {
+        name.text = self.instance_of(name.text, role)?;
         name.has_result = true;
-        if role == Role::Entity {
-            self.arguments = arguments;
-        }
         Some(())
     }
 
     /// `<unqualified-name>`. It is empty for the namespace that nvcc puts static things in.
-    fn component(&mut self) -> Option<String> {
+    fn component(&mut self) -> Option<&'a str> {
         // `L` marks internal linkage.
         self.eat("L");
         let mut text = if self.eat("Ul") {
             let parameters = self.parameters()?;
             self.expect("E")?;
-            format!(
-                "{{lambda{parameters}#{}}}",
-                self.position(10)?.checked_add(1)?
-            )
+            self.unnamed("lambda", parameters)?
         } else if self.eat("Ut") {
-            format!("{{unnamed type#{}}}", self.position(10)?.checked_add(1)?)
+            self.unnamed("unnamed type", "")?
         } else if self.eat("cl") {
-            "operator()".to_owned()
+            "operator()"
         } else {
             match self.identifier()? {
                 name if name.starts_with("_GLOBAL__N") => "(anonymous namespace)",
                 name if name.starts_with("_INTERNAL_") => "",
                 name => name,
             }
-            .to_owned()
         };
         while self.eat("B") {
-            text += &format!("[abi:{}]", self.identifier()?);
+            let tag = self.identifier()?;
+            text = self.concat(&[text, "[abi:", tag, "]"])?;
         }
         Some(text)
     }
 
+    /// The number that ends an `<unnamed-type-name>`, as part of a text such as `{lambda(int)#2}`.
+    fn unnamed(&mut self, kind: &str, parameters: &str) -> Option<&'a str> {
+        let number = self.position(10)?.checked_add(1)?.to_string();
+        self.concat(&["{", kind, parameters, "#", &number, "}"])
+    }
+
     /// `<source-name>`: a length, and that many bytes.
-    pub(super) fn identifier(&mut self) -> Option<&str> {
+    fn identifier(&mut self) -> Option<&'a str> {
         let len = self.number()?;
         self.take(len)
     }
 
     /// `<substitution>`: a reference to an earlier part, or an abbreviation.
-    pub(super) fn substitution(&mut self) -> Option<Type> {
+    pub(super) fn substitution(&mut self) -> Option<Type<'a>> {
         self.expect("S")?;
-        for (code, name) in [
-            ("t", "std"),
-            ("a", "std::allocator"),
-            ("b", "std::basic_string"),
-            ("s", "std::string"),
-        ] {
-            if self.eat(code) {
-                return Some(Type::named(name));
+        let abbreviated = match self.peek()? {
+            b't' => "std",
+            b'a' => "std::allocator",
+            b'b' => "std::basic_string",
+            b's' => "std::string",
+            _ => {
+                let position = self.position(36)?;
+                let earlier = *self.substitutions.get(position)?;
+                // A reference to `T_` stands for whatever `T_` means here.
+                let current = (earlier.parameter).and_then(|position| self.argument(position));
+                return Some(current.unwrap_or(earlier));
             }
-        }
-        let position = self.position(36)?;
-        let earlier = Self::copy(&mut self.room, self.substitutions.get(position)?)?;
-        // A reference to `T_` stands for whatever `T_` means here.
-        let current = earlier
-            .parameter
-            .and_then(|position| self.argument(position));
-        Some(current.unwrap_or(earlier))
+        };
+        self.take(1).and(Some(Type::named(abbreviated)))
     }
 
     /// `<template-param>`: a reference to one of the function's template arguments.
-    pub(super) fn template_parameter(&mut self) -> Option<Type> {
+    pub(super) fn template_parameter(&mut self) -> Option<Type<'a>> {
         self.expect("T")?;
         let position = self.position(10)?;
         self.argument(position)
     }
 
-    fn argument(&mut self, position: usize) -> Option<Type> {
-        let nothing = Type::default();
-        let argument = match self.arguments.get(position)? {
+    fn argument(&mut self, position: usize) -> Option<Type<'a>> {
+        let mut argument = match *self.arguments.get(position)? {
             Argument::One(argument) => argument,
-            Argument::Pack(elements) => {
-                self.pack.len = Some(elements.len());
-                elements.get(self.pack.element).unwrap_or(&nothing)
+            Argument::Pack(start, len) => {
+                self.pack.len = Some(len);
+                let elements = self.pack_elements.get(start..start + len)?;
+                elements.get(self.pack.element).copied().unwrap_or_default()
             }
         };
-        let mut argument = Self::copy(&mut self.room, argument)?;
         argument.parameter = Some(position);
         Some(argument)
     }
 
-    /// `<template-args>`, both as text and one by one.
-    pub(super) fn template_arguments(&mut self) -> Option<(String, Vec<Argument>)> {
+    /// `<template-args>`, as text after the name of their `template`.
+    pub(super) fn instance_of(&mut self, template: &str, role: Role) -> Option<&'a str> {
         self.expect("I")?;
         let (mut texts, mut arguments) = (Vec::new(), Vec::new());
         while !self.eat("E") {
-            let argument = if self.eat("J") {
+            arguments.push(if self.eat("J") {
                 let mut elements = Vec::new();
                 while !self.eat("E") {
-                    elements.push(self.template_argument()?);
+                    elements.push(self.template_argument(&mut texts)?);
                 }
-                texts.extend(elements.iter().map(Type::text));
-                Argument::Pack(elements)
+                let start = self.pack_elements.len();
+                self.pack_elements.extend_from_slice(&elements);
+                Argument::Pack(start, elements.len())
             } else {
-                let argument = self.template_argument()?;
-                texts.push(argument.text());
-                Argument::One(argument)
-            };
-            arguments.push(argument);
+                Argument::One(self.template_argument(&mut texts)?)
+            });
         }
-        let list = joined(&texts);
-        let gap = if list.ends_with('>') { " " } else { "" };
-        Some((format!("<{list}{gap}>"), arguments))
+        if role == Role::Entity {
+            self.arguments = arguments;
+        }
+        let list = self.list(&texts)?;
+        let end = if list.ends_with('>') { " >" } else { ">" };
+        self.concat(&[template, "<", list, end])
     }
 
-    /// `<template-arg>`, unless it is a pack.
-    fn template_argument(&mut self) -> Option<Type> {
-        if self.eat("X") {
-            let value = self.nested(Self::value)?;
-            return self.expect("E").and(Some(Type::named(&value)));
+    /// `<template-arg>`, unless it is a pack. Its text is added to `texts`.
+    fn template_argument(&mut self, texts: &mut Vec<&'a str>) -> Option<Type<'a>> {
+        let is_expression = self.eat("X");
+        let argument = match is_expression || self.peek()? == b'L' {
+            true => Type::named(self.nested(Self::value)?),
+            false => self.parse_type()?,
+        };
+        if is_expression {
+            self.expect("E")?;
         }
-        match self.peek()? {
-            b'L' => Some(Type::named(&self.nested(Self::value)?)),
-            _ => self.parse_type(),
-        }
+        texts.push(self.text(argument)?);
+        Some(argument)
     }
 
     /// The kinds of `<expression>` that need no computing: a literal, a template's parameter, and the
     /// address of a function or variable.
-    pub(super) fn value(&mut self) -> Option<String> {
+    pub(super) fn value(&mut self) -> Option<&'a str> {
         if self.eat("ad") {
-            return Some(format!("&{}", self.nested(Self::value)?));
+            let entity = self.nested(Self::value)?;
+            return self.concat(&["&", entity]);
         }
         if self.peek()? == b'T' {
-            return Some(self.template_parameter()?.text());
+            let parameter = self.template_parameter()?;
+            return self.text(parameter);
         }
         self.expect("L")?;
         if self.eat("_Z") {
@@ -250,14 +255,14 @@ impl Parser<'_> {
             let (entity, _) = self.encoding()?;
             return self.expect("E").and(Some(entity));
         }
-        let kind = self.parse_type()?.text();
+        let kind = self.type_text()?;
         let sign = if self.eat("n") { "-" } else { "" };
-        Some(match (kind.as_str(), self.take_until(b'E')?) {
-            ("bool", "0") => "false".to_owned(),
-            ("bool", "1") => "true".to_owned(),
-            (_, "") => "nullptr".to_owned(),
-            ("int", digits) => format!("{sign}{digits}"),
-            (_, digits) => format!("({kind}){sign}{digits}"),
-        })
+        match (kind, self.take_until(b'E')?) {
+            ("bool", "0") => Some("false"),
+            ("bool", "1") => Some("true"),
+            (_, "") => Some("nullptr"),
+            ("int", digits) => self.concat(&[sign, digits]),
+            (_, digits) => self.concat(&["(", kind, ")", sign, digits]),
+        }
     }
 }

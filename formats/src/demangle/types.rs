@@ -16,59 +16,41 @@ const BUILT_IN: [(&str, &str); 27] = [
 ];
 
 /// A type's text, split where a declared name would stand: `float (*` and `)(int)`.
-#[derive(Clone, Default)]
-pub(super) struct Type {
-    before: String,
-    after: String,
+#[derive(Clone, Copy, Default)]
+pub(super) struct Type<'a> {
+    before: &'a str,
+    after: &'a str,
     /// The position of the template parameter that this type was given as, if it was.
     pub(super) parameter: Option<usize>,
 }
 
-impl Type {
-    pub(super) fn named(name: &str) -> Self {
-        Self::new(name.to_owned(), String::new())
+impl<'a> Type<'a> {
+    pub(super) fn named(name: &'a str) -> Self {
+        Self::new(name, "")
     }
 
-    fn new(before: String, after: String) -> Self {
+    fn new(before: &'a str, after: &'a str) -> Self {
         Self {
             before,
             after,
             parameter: None,
         }
     }
+}
 
-    pub(super) fn text(&self) -> String {
-        [&*self.before, &self.after].concat()
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.before.len() + self.after.len()
-    }
-
-    /// A pointer or reference to this type. One to an array or function needs parentheses.
-    fn behind(self, sign: &str) -> Self {
-        match self.after.is_empty() || self.after.starts_with(')') {
-            true => Self::new(self.before + sign, self.after),
-            false => Self::new(
-                format!("{} ({sign}", self.before),
-                format!("){}", self.after),
-            ),
+impl<'a> Parser<'a> {
+    /// A type's text in one piece.
+    #[inline(never)]
+    pub(super) fn text(&mut self, of: Type<'a>) -> Option<&'a str> {
+        match of.after {
+            "" => Some(of.before),
+            after => self.concat(&[of.before, after]),
         }
     }
-}
 
-/// A list with commas. The expansion of an empty pack has no text, and is left out.
-pub(super) fn joined(items: &[String]) -> String {
-    let mut list = String::new();
-    for item in items.iter().filter(|item| !item.is_empty()) {
-        list.extend([if list.is_empty() { "" } else { ", " }, item]);
-    }
-    list
-}
-
-impl Parser<'_> {
     /// `<type>`.
-    pub(super) fn parse_type(&mut self) -> Option<Type> {
+    #[inline(never)]
+    pub(super) fn parse_type(&mut self) -> Option<Type<'a>> {
         self.room = self.room.checked_sub(1)?;
         match BUILT_IN.iter().find(|(code, _)| self.eat(code)) {
             Some((_, name)) => Some(Type::named(name)),
@@ -76,31 +58,35 @@ impl Parser<'_> {
         }
     }
 
+    /// `<type>`, as text in one piece.
+    #[inline(never)]
+    pub(super) fn type_text(&mut self) -> Option<&'a str> {
+        let found = self.parse_type()?;
+        self.text(found)
+    }
+
     /// Any type that is not built in. Later parts can refer to each.
-    fn compound_type(&mut self) -> Option<Type> {
-        let qualifiers = self.qualifiers();
+    fn compound_type(&mut self) -> Option<Type<'a>> {
+        let qualifiers = self.qualifiers()?;
         let found = if !qualifiers.is_empty() {
             let inner = self.parse_type()?;
             // `const T` is `T` if that is `const` already.
-            let added = if inner.before.ends_with(&qualifiers) {
-                ""
-            } else {
-                &qualifiers
-            };
-            Type::new(inner.before + added, inner.after)
+            let before = inner.before.strip_suffix(qualifiers);
+            let before = self.concat(&[before.unwrap_or(inner.before), qualifiers])?;
+            Type::new(before, inner.after)
         } else if self.eat("P") {
-            self.parse_type()?.behind("*")
+            self.pointer("*")?
         } else if self.eat("R") {
-            self.parse_type()?.behind("&")
+            self.pointer("&")?
         } else if self.eat("O") {
-            self.parse_type()?.behind("&&")
+            self.pointer("&&")?
         } else if self.eat("M") {
-            let class = self.parse_type()?.text();
-            self.parse_type()?.behind(&format!(" {class}::*"))
+            let class = self.type_text()?;
+            let sign = self.concat(&[" ", class, "::*"])?;
+            self.pointer(sign)?
         } else if self.eat("F") {
-            let (result, parameters) = (self.parse_type()?, self.parameters()?);
-            self.expect("E")?;
-            Type::new(result.text(), parameters)
+            let function = Type::new(self.type_text()?, self.parameters()?);
+            self.expect("E").and(Some(function))?
         } else if self.eat("A") {
             self.array()?
         } else if self.eat("Dp") {
@@ -108,8 +94,8 @@ impl Parser<'_> {
         } else if self.peek()? == b'T' {
             let parameter = self.template_parameter()?;
             if self.peek() == Some(b'I') {
-                self.remember(&parameter)?;
-                Type::named(&(parameter.text() + &self.template_arguments()?.0))
+                self.remember(parameter);
+                Type::named(self.instance_of(parameter.before, Role::Type)?)
             } else {
                 parameter
             }
@@ -118,60 +104,77 @@ impl Parser<'_> {
             if self.peek() != Some(b'I') {
                 return Some(earlier);
             }
-            Type::named(&(earlier.text() + &self.template_arguments()?.0))
+            Type::named(self.instance_of(earlier.before, Role::Type)?)
         } else {
-            Type::named(&self.name(Role::Type)?.text)
+            Type::named(self.name(Role::Type)?.text)
         };
-        self.remember(&found).and(Some(found))
+        self.remember(found);
+        Some(found)
+    }
+
+    /// A pointer or reference to the next type. One to an array or function needs parentheses.
+    fn pointer(&mut self, sign: &str) -> Option<Type<'a>> {
+        let Type { before, after, .. } = self.parse_type()?;
+        Some(match after.is_empty() || after.starts_with(')') {
+            true => Type::new(self.concat(&[before, sign])?, after),
+            false => Type::new(
+                self.concat(&[before, " (", sign])?,
+                self.concat(&[")", after])?,
+            ),
+        })
     }
 
     /// `<CV-qualifiers>`, each with a blank before it.
-    pub(super) fn qualifiers(&mut self) -> String {
-        let mut text = String::new();
+    #[inline(never)]
+    pub(super) fn qualifiers(&mut self) -> Option<&'a str> {
+        let mut text = "";
         for (code, word) in [("r", " restrict"), ("V", " volatile"), ("K", " const")] {
             if self.eat(code) {
-                text.insert_str(0, word);
+                text = self.concat(&[word, text])?;
             }
         }
-        text
+        Some(text)
     }
 
     /// `<array-type>`, after its `A`.
-    fn array(&mut self) -> Option<Type> {
+    fn array(&mut self) -> Option<Type<'a>> {
         let len = match self.peek()? {
-            b'0'..=b'9' | b'_' => self.take_until(b'_')?.to_owned(),
+            b'0'..=b'9' | b'_' => self.take_until(b'_')?,
             _ => self.value().filter(|_| self.eat("_"))?,
         };
         let element = self.parse_type()?;
-        let after = format!(" [{len}]{}", element.after);
+        let after = self.concat(&[" [", len, "]", element.after])?;
         Some(Type::new(element.before, after))
     }
 
     /// The pattern after `Dp`, once for each element of the pack that it refers to.
-    fn expansion(&mut self) -> Option<Type> {
+    fn expansion(&mut self) -> Option<Type<'a>> {
         let outer = mem::take(&mut self.pack);
         let (start, remembered) = (self.rest, self.substitutions.len());
-        let mut elements = vec![self.parse_type()?.text()];
+        let mut elements = vec![self.type_text()?];
         let len = self.pack.len.unwrap_or(1);
         for element in 1..len {
             self.pack = PackState { element, len: None };
             self.rest = start;
             self.substitutions.truncate(remembered);
-            elements.push(self.parse_type()?.text());
+            elements.push(self.type_text()?);
         }
         self.pack = outer;
         elements.truncate(len);
-        Some(Type::named(&joined(&elements)))
+        self.list(&elements).map(Type::named)
     }
 
     /// `<bare-function-type>` without a result: the parameters, in parentheses.
-    pub(super) fn parameters(&mut self) -> Option<String> {
+    pub(super) fn parameters(&mut self) -> Option<&'a str> {
         let mut parameters = Vec::new();
         while !self.is_at_end_of_list() {
-            parameters.push(self.parse_type()?.text());
+            let parameter = self.type_text()?;
+            if parameter != "void" {
+                parameters.push(parameter);
+            }
         }
-        parameters.retain(|parameter| parameter != "void");
-        Some(format!("({})", joined(&parameters)))
+        let list = self.list(&parameters)?;
+        self.concat(&["(", list, ")"])
     }
 
     /// Whether no more types follow. clang adds suffixes such as `.intern.8e5c` to static symbols.

@@ -1,6 +1,6 @@
 //! Splits PTX into words, strings and punctuation.
 
-use memchr::{memchr2, memmem};
+use memchr::memchr2;
 
 use crate::bytes::until_nul;
 
@@ -33,7 +33,9 @@ fn word_len(text: &[u8]) -> usize {
 pub(super) fn free_text_len(text: &[u8]) -> Option<usize> {
     let end = match text {
         [b'/', b'/', ..] | [b'#', ..] => memchr2(b'\n', b'\r', text),
-        [b'/', b'*', rest @ ..] => memmem::find(rest, b"*/").map(|at| at + 4),
+        [b'/', b'*', rest @ ..] => {
+            (rest.windows(2).position(|pair| pair == b"*/")).map(|at| at + 4)
+        }
         [b'"', rest @ ..] => memchr2(b'"', b'\n', rest).map(|at| at + 2),
         _ => return None,
     };

@@ -33,62 +33,108 @@ pub(super) enum Closeness {
     Identical,
 }
 
-/// A name in its parts. Each is in a normal form, in which a blank precedes every token.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Spelling {
-    /// The namespaces, innermost first.
-    scope: Vec<String>,
-    identifier: String,
+/// A name in a normal form, in which a blank precedes every token.
+#[derive(Clone, Debug)]
+pub(super) struct Spelling(String);
+
+/// The parts of a [`Spelling`].
+struct Parts<'a> {
+    /// Any result type, and then the namespaces, each followed by `::`.
+    scope: &'a str,
+    identifier: &'a str,
     /// The template's arguments with their brackets, or nothing.
-    arguments: String,
+    arguments: &'a str,
     /// The parameters with their parentheses, or nothing.
-    parameters: String,
+    parameters: &'a str,
 }
 
 impl Spelling {
     /// Reads a name, which may have a result type and parameters.
-    pub(super) fn of(name: &str) -> Self {
-        let tokens = normal_tokens(&name.replace("(anonymous namespace)::", ""));
-        let mut rest = &tokens[..];
-        let parameters = take_brackets(&mut rest, "(", ")").replace("( void )", "( )");
-        let arguments = take_brackets(&mut rest, "<", ">");
-        let identifier = rest.split_off_last().cloned().unwrap_or_default();
-        let mut scope = Vec::new();
-        // What stands before the namespaces is the result type, which tells no kernels apart.
-        while let [before @ .., last] = rest
-            && last == "::"
-        {
-            rest = before;
-            let arguments = take_brackets(&mut rest, "<", ">");
-            if let Some(name) = rest.split_off_last().filter(|name| *name != "void") {
-                scope.push(format!("{name}{arguments}"));
+    ///
+    /// Aliases are replaced, numbers are in decimal and without casts, and `const` follows its type.
+    /// There is no anonymous namespace, no `&` before a function's name, no `void` in place of
+    /// parameters, and no `int` after `unsigned`, `short` or `long`.
+    pub(super) fn of(mut text: &str) -> Self {
+        let mut normal = Self(String::new());
+        // For each open bracket, whether its current item started with a `const` that is still to be placed.
+        let mut owes_const = vec![false];
+        while let Some(token) = next_token(&mut text) {
+            let previous = take_token(&mut normal.0.as_str()).get(1..).unwrap_or(",");
+            match (previous, token) {
+                ("<" | "(" | ",", "const") => {
+                    owes_const.pop();
+                    owes_const.push(true);
+                    continue;
+                }
+                ("unsigned" | "short" | "long", "int") | ("<" | "(" | ",", "::" | "&") => continue,
+                ("(", "void") if text.trim_ascii_start().starts_with(')') => continue,
+                (_, "<" | "(") => owes_const.push(false),
+                (_, "*" | "&" | "," | ">" | ")") => {
+                    if owes_const.pop() == Some(true) {
+                        normal.push("const");
+                    }
+                    owes_const.extend(matches!(token, "*" | "&" | ",").then_some(false));
+                }
+                _ => {}
+            }
+            let mut kept = normal.0.as_str();
+            if let Some(number) = number(token) {
+                take_brackets(&mut kept, b'(', b')');
+                normal.0.truncate(kept.len());
+                normal.push(&number);
+            } else if let Some((_, meaning)) = ALIASES.iter().find(|(alias, _)| *alias == token) {
+                (normal.0).truncate(kept.strip_suffix(" std ::").unwrap_or(kept).len());
+                normal.push(meaning);
+            } else {
+                normal.push(token);
             }
         }
-        Self {
-            scope,
-            identifier,
-            arguments,
-            parameters,
+        normal
+    }
+
+    #[inline(never)]
+    fn push(&mut self, tokens: &str) {
+        if !tokens.is_empty() {
+            self.0.push(' ');
+            self.0 += tokens;
+        }
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        let mut rest = self.0.as_str();
+        Parts {
+            parameters: take_brackets(&mut rest, b'(', b')'),
+            arguments: take_brackets(&mut rest, b'<', b'>'),
+            identifier: take_token(&mut rest),
+            scope: rest,
         }
     }
 
     /// How well this name of a symbol fits the `wanted` one.
     pub(super) fn closeness_to(&self, wanted: &Self) -> Closeness {
-        if self.identifier != wanted.identifier {
+        let (mut own, mut wanted) = (self.parts(), wanted.parts());
+        if own.identifier != wanted.identifier {
             return Closeness::Unrelated;
         }
         // The parameters of `extern "C"` kernels are not known, so any are accepted.
-        let parameters_fit = self.parameters.is_empty()
+        let parameters_fit = own.parameters.is_empty()
             || wanted.parameters.is_empty()
-            || self.parameters == wanted.parameters;
-        let has_arguments = self.arguments == wanted.arguments;
+            || own.parameters == wanted.parameters;
+        let has_arguments = own.arguments == wanted.arguments;
+
         // Any namespace may be left out, since a symbol does not tell which ones are inline.
-        let mut own_scope = self.scope.iter();
-        let scope_fits = (wanted.scope.iter()).all(|name| own_scope.any(|own| own == name));
-        if !(parameters_fit && scope_fits && (has_arguments || wanted.arguments.is_empty())) {
+        let (mut unmatched, mut has_namespaces) = (take_namespace(&mut wanted.scope), true);
+        while let Some(namespace) = take_namespace(&mut own.scope) {
+            match unmatched == Some(namespace) {
+                true => unmatched = take_namespace(&mut wanted.scope),
+                false => has_namespaces = false,
+            }
+        }
+        let arguments_fit = has_arguments || wanted.arguments.is_empty();
+        if !parameters_fit || !arguments_fit || unmatched.is_some() {
             return Closeness::SameIdentifier;
         }
-        match (self.scope == wanted.scope, has_arguments) {
+        match (has_namespaces, has_arguments) {
             (true, true) => Closeness::Complete,
             (true, false) => Closeness::WithoutArguments,
             (false, true) => Closeness::WithoutNamespaces,
@@ -97,69 +143,52 @@ impl Spelling {
     }
 }
 
-/// Removes the bracketed group that ends `tokens` and returns it, or returns nothing if there is none.
-fn take_brackets(tokens: &mut &[String], open: &str, close: &str) -> String {
-    let (before, group) = tokens.split_at(group_start(tokens, open, close).unwrap_or(tokens.len()));
-    *tokens = before;
-    group.iter().flat_map(|token| [" ", token]).collect()
+/// Removes the innermost namespace of a scope, and returns it. A result type is no namespace.
+fn take_namespace<'a>(scope: &mut &'a str) -> Option<&'a str> {
+    let whole = scope.strip_suffix(" ::")?;
+    *scope = whole;
+    // What is local to a function has that function for a namespace.
+    take_brackets(scope, b'(', b')');
+    take_brackets(scope, b'<', b'>');
+    take_token(scope);
+    whole.get(scope.len()..).filter(|name| *name != " void")
 }
 
-/// The position of the bracket that the last token closes.
-fn group_start(tokens: &[String], open: &str, close: &str) -> Option<usize> {
-    tokens.last().filter(|last| *last == close)?;
-    let mut depth = 0;
-    tokens.iter().rposition(|token| {
-        depth += isize::from(token == close) - isize::from(token == open);
-        depth == 0
-    })
+/// Removes the last token of a normal form, and returns it with its blank.
+fn take_token<'a>(normal: &mut &'a str) -> &'a str {
+    let blank = normal.bytes().rposition(|byte| byte == b' ');
+    take_from(normal, blank)
 }
 
-/// The tokens of a name, with aliases replaced, numbers in decimal and without casts, `const` after
-/// its type, no `&` before a function's name, and no `int` after `unsigned`, `short` or `long`.
-fn normal_tokens(mut text: &str) -> Vec<String> {
-    let mut tokens: Vec<String> = Vec::new();
-    // For each open bracket, whether its current item started with a `const` that is still to be placed.
-    let mut owes_const = vec![false];
-    while let Some(token) = next_token(&mut text) {
-        let previous = tokens.last().map_or(",", String::as_str);
-        match (previous, token) {
-            ("<" | "(" | ",", "const") => {
-                owes_const.pop();
-                owes_const.push(true);
-                continue;
-            }
-            ("unsigned" | "short" | "long", "int") | ("<" | "(" | ",", "::" | "&") => continue,
-            (_, "<" | "(") => owes_const.push(false),
-            (_, "*" | "&" | "," | ">" | ")") => {
-                tokens.extend((owes_const.pop() == Some(true)).then(|| "const".to_owned()));
-                owes_const.extend(matches!(token, "*" | "&" | ",").then_some(false));
-            }
-            _ => {}
-        }
-        if let Some(number) = number(token) {
-            tokens.truncate(group_start(&tokens, "(", ")").unwrap_or(tokens.len()));
-            tokens.push(number);
-        } else if let Some((_, meaning)) = ALIASES.iter().find(|(alias, _)| *alias == token) {
-            if tokens.ends_with(&["std".to_owned(), "::".to_owned()]) {
-                tokens.truncate(tokens.len() - 2);
-            }
-            tokens.extend(
-                meaning
-                    .split(' ')
-                    .filter(|word| !word.is_empty())
-                    .map(str::to_owned),
-            );
-        } else {
-            tokens.push(token.to_owned());
-        }
+/// Removes the bracketed group that ends a normal form and returns it, or nothing if there is none.
+#[inline(never)]
+fn take_brackets<'a>(normal: &mut &'a str, open: u8, close: u8) -> &'a str {
+    if normal.as_bytes().last() != Some(&close) {
+        return "";
     }
-    tokens
+    let mut depth = 0;
+    let bracket = normal.bytes().rposition(|byte| {
+        depth += isize::from(byte == close) - isize::from(byte == open);
+        depth == 0
+    });
+    take_from(normal, bracket.and_then(|bracket| bracket.checked_sub(1)))
+}
+
+/// Removes the text from `start` on, and returns it.
+fn take_from<'a>(text: &mut &'a str, start: Option<usize>) -> &'a str {
+    let halves = start.and_then(|start| text.split_at_checked(start));
+    let taken;
+    (*text, taken) = halves.unwrap_or((text, ""));
+    taken
 }
 
 /// Splits off a word, a number with its sign, a character in quotes, `::`, or any other character.
 fn next_token<'a>(text: &mut &'a str) -> Option<&'a str> {
     let is_word = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..);
     *text = text.trim_ascii_start();
+    while let Some(rest) = text.strip_prefix("(anonymous namespace)::") {
+        *text = rest.trim_ascii_start();
+    }
     let len = match text.as_bytes() {
         [] => return None,
         [b':', b':', ..] => 2,
