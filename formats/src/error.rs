@@ -10,7 +10,11 @@ pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
 /// What is wrong, from the outermost place to the cause: `entry 3: payload is cut off`.
 #[derive(Clone, Debug)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+/// An error is one pointer, since the code that moves and drops a larger one would be at every `?`.
+#[derive(Clone, Debug)]
+struct Details {
     kind: ErrorKind,
     message: String,
     cause: Option<Cause>,
@@ -32,12 +36,13 @@ pub enum ErrorKind {
 
 impl Error {
     #[cold]
+    #[inline(never)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self {
+        Self(Box::new(Details {
             kind,
             message: message.into(),
             cause: None,
-        }
+        }))
     }
 
     pub fn damaged(message: impl Into<String>) -> Self {
@@ -57,50 +62,46 @@ impl Error {
     }
 
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// Keeps the underlying error for `source()`. The message must make sense without it,
     /// since most callers print the message alone.
     #[must_use]
-    pub fn caused_by(self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self {
-            cause: Some(Arc::new(cause)),
-            ..self
-        }
+    pub fn caused_by(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.cause = Some(Arc::new(cause));
+        self
     }
 
     /// The underlying error, for an error type that replaces this one.
     pub fn into_cause(self) -> Option<Cause> {
-        self.cause
+        self.0.cause
     }
 
     /// Puts `place` before the message, to say where the error was met.
     #[must_use]
-    pub fn within(self, place: impl fmt::Display) -> Self {
-        Self {
-            message: format!("{place}: {}", self.message),
-            ..self
-        }
+    pub fn within(mut self, place: impl fmt::Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
     }
 }
 
 /// Errors are compared by kind and message, since a cause cannot be compared.
 impl PartialEq for Error {
     fn eq(&self, other: &Self) -> bool {
-        (self.kind, &self.message) == (other.kind, &other.message)
+        (self.0.kind, &self.0.message) == (other.0.kind, &other.0.message)
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0.message)
     }
 }
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.cause.as_deref()?)
+        Some(self.0.cause.as_deref()?)
     }
 }
 

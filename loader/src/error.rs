@@ -17,7 +17,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// `Debug` shows the same text, so that `unwrap` and `main` print something readable.
 /// Where the system or another library failed, `source()` gives its error.
 #[derive(Clone)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+/// An error is one pointer, since the code that moves and drops a larger one would be at every `?`.
+#[derive(Clone)]
+struct Details {
     kind: ErrorKind,
     message: String,
     driver_code: Option<u32>,
@@ -57,13 +61,14 @@ pub enum ErrorKind {
 
 impl Error {
     #[cold]
+    #[inline(never)]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self {
+        Self(Box::new(Details {
             kind,
             message: message.into(),
             driver_code: None,
             cause: None,
-        }
+        }))
     }
 
     pub(crate) fn from_format(error: formats::Error) -> Self {
@@ -73,11 +78,9 @@ impl Error {
             formats::ErrorKind::Usage => ErrorKind::InvalidArgument,
             formats::ErrorKind::Io => ErrorKind::Io,
         };
-        let message = error.to_string();
-        Self {
-            cause: error.into_cause(),
-            ..Self::new(kind, message)
-        }
+        let mut converted = Self::new(kind, error.to_string());
+        converted.0.cause = error.into_cause();
+        converted
     }
 
     /// The error for a pack's file that cannot be opened or read.
@@ -88,26 +91,23 @@ impl Error {
     }
 
     /// Keeps the underlying error for `source()`. The message must already say what it says.
-    pub(crate) fn caused_by(self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self {
-            cause: Some(Arc::new(cause)),
-            ..self
-        }
+    pub(crate) fn caused_by(
+        mut self,
+        cause: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        self.0.cause = Some(Arc::new(cause));
+        self
     }
 
-    pub(crate) fn with_driver_code(self, driver_code: Option<u32>) -> Self {
-        Self {
-            driver_code,
-            ..self
-        }
+    pub(crate) fn with_driver_code(mut self, driver_code: Option<u32>) -> Self {
+        self.0.driver_code = driver_code;
+        self
     }
 
     /// Puts the place where the error was met in front of its message.
-    pub(crate) fn within(self, place: impl fmt::Display) -> Self {
-        Self {
-            message: format!("{place}: {}", self.message),
-            ..self
-        }
+    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
     }
 
     /// Names the pack's file in the message, if the pack has one.
@@ -120,38 +120,38 @@ impl Error {
 
     /// The class of this error.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// Whether this machine has no NVIDIA GPU to use, so that a program may fall back to the CPU.
     pub fn is_no_gpu(&self) -> bool {
         matches!(
-            self.kind,
+            self.0.kind,
             ErrorKind::NoDriver | ErrorKind::StubDriver | ErrorKind::NoGpu
         )
     }
 
     /// The `CUresult` behind this error, if the driver returned one.
     pub fn driver_code(&self) -> Option<u32> {
-        self.driver_code
+        self.0.driver_code
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0.message)
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0.message)
     }
 }
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.cause.as_deref()?)
+        Some(self.0.cause.as_deref()?)
     }
 }
 

@@ -96,7 +96,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.image)?;
         if matches!(self.image.kind(), ImageKind::PTX | ImageKind::TILE_IR) {
-            match self.load_time.as_millis() {
+            match u32::try_from(self.load_time.as_millis()).unwrap_or(u32::MAX) {
                 millis @ ..1000 => write!(f, ", compiled in {millis} ms")?,
                 millis => {
                     let tenths = millis / 100;
