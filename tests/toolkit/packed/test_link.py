@@ -150,7 +150,8 @@ class Unchanged(Case):
         self.assert_unchanged("c++ -shared managed.o libcudart.so", "CUDA 11")
 
     def test_too_little_gpu_code(self):
-        self.assert_unchanged(f"c++ -shared twice_1.o {SHARED}", "it would not get smaller")
+        self.sh(f"{NVCC} -Xcompiler -fPIC -c $HERE/unit.cu")
+        self.assert_unchanged(f"c++ -shared unit.o {SHARED}", "it would not get smaller")
 
     def test_a_fatbin_that_others_can_read(self):
         self.sh("objcopy --globalize-symbol=fatbinData managed.o")
