@@ -68,8 +68,11 @@ struct Settings {
     depth: u8,
     /// The same limit for images without NVIDIA machine code, whose blocks are quick to decode.
     depth_without_code: u8,
-    /// A block of code gets a reference only if that is expected to save this many percent.
+    /// A block of code gets a reference only if that is expected to save this many percent of what
+    /// the reference itself takes.
     min_code_saving: u64,
+    /// The same for the other blocks of an image with code.
+    min_data_saving: u64,
 }
 
 impl Settings {
@@ -84,6 +87,7 @@ impl Settings {
             depth: 0,
             depth_without_code: 0,
             min_code_saving: 0,
+            min_data_saving: 0,
         };
         match level {
             Level::None => Self {
@@ -102,6 +106,7 @@ impl Settings {
                 depth: 1,
                 depth_without_code: 2,
                 min_code_saving: 25,
+                min_data_saving: 15,
             },
             Level::Max => Self {
                 shared_len: 8 * MIB,
@@ -112,6 +117,7 @@ impl Settings {
                 depth: 2,
                 depth_without_code: MAX_DEPTH,
                 min_code_saving: 8,
+                min_data_saving: 4,
             },
         }
     }

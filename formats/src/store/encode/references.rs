@@ -14,8 +14,8 @@ use crate::{Digest, Result, parallel};
 /// fourth power of their number.
 const MAX_FAMILY: usize = 32;
 
-/// A reference slows loading, so a block of data gets one only if that is expected to save this
-/// many percent.
+/// The least that the reference of an image without machine code must save, as in
+/// [`Settings::min_code_saving`].
 const MIN_SAVING: u64 = 4;
 
 /// A reference is at most twice as long as its block, plus this.
@@ -114,9 +114,9 @@ fn choose_in_group(
             _ => families.entry(block.family).or_default().push(index),
         }
     }
-    let max_depth = match group.iter().any(|block| block.isa.is_some()) {
-        true => settings.depth,
-        false => settings.depth_without_code,
+    let (max_depth, min_data_saving) = match group.iter().any(|block| block.isa.is_some()) {
+        true => (settings.depth, settings.min_data_saving),
+        false => (settings.depth_without_code, MIN_SAVING),
     };
     for members in families
         .values()
@@ -124,7 +124,7 @@ fn choose_in_group(
     {
         let min_saving = match group[members[0]].isa {
             Some(_) => settings.min_code_saving,
-            None => MIN_SAVING,
+            None => min_data_saving,
         };
         let samples = members.iter().map(|&member| &samples[member]);
         let costs = Costs::estimate(samples.collect(), min_saving);
@@ -163,12 +163,13 @@ struct Costs {
 
 impl Costs {
     /// A cost is 100 for each hash that the reference lacks. Having a reference at all costs
-    /// `min_saving` for each hash of the block.
+    /// `min_saving` for each hash of that reference, since a load has to decode it too.
     fn estimate(samples: Vec<&Sample>, min_saving: u64) -> Self {
         let row = |own: &&Sample| {
             let cost = |other: &&Sample| match other.len <= 2 * own.len + LEN_ALLOWANCE {
                 true => {
-                    100 * missing(&own.hashes, &other.hashes) + min_saving * own.hashes.len() as u64
+                    100 * missing(&own.hashes, &other.hashes)
+                        + min_saving * other.hashes.len() as u64
                 }
                 false => u64::MAX,
             };
