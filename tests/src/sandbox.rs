@@ -19,7 +19,8 @@ impl Default for Sandbox {
             folder: tempfile::tempdir().unwrap(),
             variables: Vec::new(),
         };
-        sandbox.env("KERNPACK_LIBCUDA", "no-such-driver")
+        // Nothing can be made below a device, so no test shares a cache with another or with the user.
+        (sandbox.env("XDG_CACHE_HOME", "/dev/null")).env("KERNPACK_LIBCUDA", "no-such-driver")
     }
 }
 

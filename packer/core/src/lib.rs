@@ -12,6 +12,7 @@
     reason = "in an internal crate, a name that says it all needs no comment"
 )]
 
+pub mod cache;
 pub mod coverage;
 pub mod error;
 pub mod library;

@@ -16,6 +16,7 @@ use std::num::NonZero;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
+use kernpack_core::cache::{self, Cache};
 use kernpack_core::coverage::{Overview, gpus};
 use kernpack_core::progress::Listener;
 use kernpack_core::tree::output::{self, Output};
@@ -211,10 +212,11 @@ impl Packer {
     fn encode(&self, gathered: Gathered, out: &mut (impl Write + Seek + Send)) -> Result<Summary> {
         let merged = pack::Merged::new(gathered.modules, self.gpus.as_deref())?;
         let listener = self.progress.as_deref().unwrap_or(&|_, _| {});
+        let cache = Cache::new(cache::named_folder().or_else(|| self.compile.cache.clone()));
         let modules = merged.modules();
         let images = modules.iter().flat_map(|module| &module.images);
         Ok(Summary {
-            size: pack::write(&merged, self.level, listener, out)?,
+            size: pack::write(&merged, self.level, Some(&cache), listener, out)?,
             images_size: images.clone().map(|image| image.info.size).sum(),
             image_count: images.count(),
             modules: modules.iter().map(|module| module.name.clone()).collect(),

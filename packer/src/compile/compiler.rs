@@ -13,8 +13,8 @@ use kernpack_formats::gpus::{DriverVersion, nvidia};
 use kernpack_formats::target::{Sm, Suffix};
 use kernpack_formats::{Version, version};
 
-use super::cache::{CacheKey, CompileCache};
 use super::search::CompilerKind;
+use kernpack_core::cache::{Cache, CacheKey};
 
 /// A compiler that has said what it is.
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub(super) struct Compiler {
 
 impl Compiler {
     /// Asks a compiler for its version and targets, unless the cache knows these files.
-    fn probe(path: &Path, cache: &CompileCache) -> Result<Self> {
+    fn probe(path: &Path, cache: &Cache) -> Result<Self> {
         let real = fs::canonicalize(path)?;
         // nvcc runs these two programs, and they make the code.
         let [ptxas, cicc] = ["ptxas", "../nvvm/bin/cicc"]
@@ -117,16 +117,12 @@ fn ask(program: &Path, flag: &str) -> Result<Vec<u8>> {
 /// The installed copies of one compiler, in order of preference. Each is probed when it is first needed.
 pub(super) struct Compilers<'a> {
     kind: CompilerKind,
-    cache: &'a CompileCache,
+    cache: &'a Cache,
     found: Vec<(PathBuf, OnceCell<Result<Compiler>>)>,
 }
 
 impl<'a> Compilers<'a> {
-    pub(super) fn new(
-        kind: CompilerKind,
-        paths: Vec<PathBuf>,
-        cache: &'a CompileCache,
-    ) -> Result<Self> {
+    pub(super) fn new(kind: CompilerKind, paths: Vec<PathBuf>, cache: &'a Cache) -> Result<Self> {
         if paths.is_empty() {
             let searched = "in KERNPACK_TOOLKITS or `--toolkit`, or else in NVCC, CUDA_HOME, CUDA_PATH, PATH, \
                             conda's and pip's folders and /usr/local/cuda";

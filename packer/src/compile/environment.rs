@@ -4,7 +4,6 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use etcetera::BaseStrategy;
 use kernpack_core::coverage::gpus::Native;
 use kernpack_core::machine;
 
@@ -14,8 +13,6 @@ pub(crate) struct Environment {
     /// The name by which this program was called.
     pub(super) program: Option<PathBuf>,
     pub(super) home: Option<PathBuf>,
-    /// The folder in which the user's programs keep their caches.
-    pub(super) user_cache: Option<PathBuf>,
     pub(super) native_gpus: Native,
     /// Connects to the jobserver of the Cargo or Make that runs this program, if there is one.
     pub(super) jobserver: fn() -> Option<jobserver::Client>,
@@ -24,12 +21,10 @@ pub(crate) struct Environment {
 impl Environment {
     /// The environment of this process.
     pub(crate) fn current() -> Self {
-        let folders = etcetera::choose_base_strategy().ok();
         Self {
             variables: env::vars_os().collect(),
             program: env::args_os().next().map(PathBuf::from),
             home: env::home_dir(),
-            user_cache: folders.map(|folders| folders.cache_dir()),
             native_gpus: machine::gpus,
             jobserver: inherited_jobserver,
         }
@@ -73,7 +68,6 @@ impl Environment {
             variables: variables.iter().map(owned).collect(),
             program: None,
             home: None,
-            user_cache: None,
             native_gpus: || Ok(Vec::new()),
             jobserver: || None,
         }

@@ -13,11 +13,11 @@ use kernpack_formats::Digest;
 use kernpack_formats::target::Sm;
 
 use super::arch::Wanted;
-use super::cache::{CacheKey, CompileCache};
 use super::compiler::Compiler;
 use super::headers::{self, Listings};
 use super::source::CudaSource;
 use super::{depfile, flags};
+use kernpack_core::cache::{Cache, CacheKey};
 
 /// The file in which nvcc lists what it has read.
 const DEPFILE: &str = "out.d";
@@ -169,7 +169,7 @@ impl Job {
     }
 
     /// The product of an earlier run, if the compiler would read the same files with the same contents.
-    pub(super) fn cached(&self, cache: &CompileCache, files: &mut KnownFiles) -> Option<Product> {
+    pub(super) fn cached(&self, cache: &Cache, files: &mut KnownFiles) -> Option<Product> {
         let mut fields = cache.get(&self.key())?.into_iter();
         let mut product = Product {
             bytes: fields.next()?,
@@ -193,7 +193,7 @@ impl Job {
     ///
     /// If a file was saved after the compiler `started`, the compiler may have seen its old text, or
     /// missed it, so nothing is stored.
-    fn store(&self, product: &Product, started: SystemTime, cache: &CompileCache) -> Option<()> {
+    fn store(&self, product: &Product, started: SystemTime, cache: &Cache) -> Option<()> {
         let namesakes = self.namesakes(&product.files_read, &mut Listings::default());
         let mut fields = vec![
             product.bytes.clone(),
@@ -213,7 +213,7 @@ impl Job {
     }
 
     /// Runs the compiler, behind the words of a `launcher` such as sccache.
-    pub(super) fn run(&self, launcher: &[PathBuf], cache: &CompileCache) -> Result<Product> {
+    pub(super) fn run(&self, launcher: &[PathBuf], cache: &Cache) -> Result<Product> {
         let scratch = tempfile::Builder::new().prefix("kernpack").tempdir()?;
         let scratch = scratch.path();
         let mut command = self.command(launcher, scratch)?;

@@ -1,11 +1,10 @@
 //! Running nvcc on sources and ptxas on PTX. This layer knows nothing of packs.
 //!
 //! [`search`] finds the installed compilers, and [`compiler`] picks one for each target of an
-//! [`arch`] list. That makes a [`job`], which [`schedule`] runs unless the [`cache`] has its result.
+//! [`arch`] list. That makes a [`job`], which [`schedule`] runs unless the [`Cache`] has its result.
 //! [`cuda`] plans the jobs for sources, and [`ptx`] those for PTX.
 
 mod arch;
-mod cache;
 mod compiler;
 mod cuda;
 pub(crate) mod depfile;
@@ -29,11 +28,11 @@ use kernpack_core::Result;
 use kernpack_core::progress::Listener;
 
 pub(crate) use self::arch::{ArchList, InputArch};
-use self::cache::CompileCache;
 use self::compiler::Compilers;
 pub(crate) use self::cuda::{Compiled, Part, SourceRequest};
 pub(crate) use self::environment::Environment;
 use self::search::CompilerKind;
+use kernpack_core::cache::{self, Cache};
 
 /// How all inputs of a pack are compiled.
 #[derive(Clone, Default)]
@@ -88,7 +87,7 @@ pub(crate) struct Compilation<'a> {
     environment: &'a Environment,
     /// The common targets, if the settings have any.
     arch: Option<ArchList>,
-    cache: CompileCache,
+    cache: Cache,
     /// What each run of a compiler printed.
     printed: Vec<String>,
     warnings: Vec<String>,
@@ -115,7 +114,11 @@ impl<'a> Compilation<'a> {
             arch: replacement.or_else(|| settings.arch.clone()),
             settings,
             environment,
-            cache: CompileCache::new(settings.cache.clone(), environment),
+            cache: Cache::new(
+                environment
+                    .path(cache::VARIABLE)
+                    .or_else(|| settings.cache.clone()),
+            ),
             printed: Vec::new(),
             warnings: Vec::new(),
             files_read: BTreeSet::new(),

@@ -7,10 +7,10 @@ use kernpack_core::tree::Blob;
 use kernpack_core::{Context, Result, error};
 use kernpack_formats::Digest;
 
-use super::cache::CacheKey;
 use super::compiler::stamp;
 use super::environment::Environment;
 use super::flags::{self, EffectiveFlags};
+use kernpack_core::cache::CacheKey;
 
 /// A `.cu` file or its text, with what all its targets are compiled under.
 #[derive(Clone)]

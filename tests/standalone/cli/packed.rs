@@ -308,3 +308,25 @@ fn damaged_headers_are_no_cause_for_a_panic() {
     }
     sandbox.ok(&format!("slim in --dry-run {PACK} --gpus H100"));
 }
+
+#[test]
+fn slim_keeps_a_cache_only_where_it_is_told_to_and_pack_keeps_the_users() {
+    let sandbox = Sandbox::default();
+    library(&sandbox, 600_000);
+    let script = format!(
+        "export XDG_CACHE_HOME=$PWD/users; kernpack slim k.so -o plain/ {PACK}; test ! -e users
+        for out in first second; do KERNPACK_CACHE_DIR=named kernpack slim k.so -o $out/ {PACK}; done
+        for entry in named/*; do echo damage >> $entry; done
+        KERNPACK_CACHE_DIR=named kernpack slim k.so -o third/ {PACK}
+        for out in first second; do kernpack pack k.so --level fast -o $out.kpk; done"
+    );
+    sandbox.bash(&script).exits(0);
+    for out in ["first", "second", "third"] {
+        assert!(
+            read_all(&sandbox, out) == read_all(&sandbox, "plain"),
+            "{out}"
+        );
+    }
+    assert!(sandbox.read("first.kpk") == sandbox.read("second.kpk"));
+    assert!(!sandbox.files("named").is_empty() && !sandbox.files("users/kernpack").is_empty());
+}

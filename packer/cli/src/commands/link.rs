@@ -35,12 +35,14 @@ impl Args {
     pub(crate) fn run(self, out: &mut Terminal) -> Result<Status> {
         use std::env;
 
+        use kernpack_core::cache::{self, Cache};
         use kernpack_tools::link::{LinkOptions, link};
         use kernpack_tools::shrink::runtime::Runtimes;
 
         let options = LinkOptions {
             level: self.level.into(),
             runtimes: Runtimes::new(self.runtime.as_deref())?,
+            cache: Cache::new(cache::named_folder()),
         };
         let variable = env::var_os("LIBRARY_PATH");
         let library_path = Vec::from_iter(variable.iter().flat_map(env::split_paths));

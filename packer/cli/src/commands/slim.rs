@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use kernpack_core::Result;
+use kernpack_core::cache::{self, Cache};
 use kernpack_core::coverage::gpus;
 use kernpack_core::text::{count, printable, size};
 use kernpack_formats::gpus::DriverVersion;
@@ -77,6 +78,8 @@ impl Args {
             },
             pack: self.pack,
             runtimes: Runtimes::new(self.runtime.as_deref())?,
+            // Nobody who slims an image's files wants a cache of their own size added to that image.
+            cache: cache::named_folder().map(|folder| Cache::new(Some(folder))),
             only: self.only,
             exclude: self.exclude,
         };

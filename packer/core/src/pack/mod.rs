@@ -10,12 +10,16 @@ use std::io::{Cursor, Seek, Write};
 
 use kernpack_formats as formats;
 use kernpack_formats::pack::{Catalog, ImageEntry};
-use kernpack_formats::store::{Level, Source};
+use kernpack_formats::store::{Level, Memory, Source};
 
+use crate::cache::Cache;
 use crate::error::{ErrorKind, Result};
 use crate::library::{Image, Module};
 use crate::progress::{Listener, Progress};
 use crate::tree::output::OutputKind;
+
+/// Fewer bytes of images are packed in a moment, and are not worth files in the cache.
+const MIN_SIZE_TO_CACHE: u64 = 1 << 20;
 
 /// An output that is a pack. A damaged pack may be replaced too.
 pub const OUTPUT_KIND: OutputKind<'static> = OutputKind {
@@ -25,7 +29,13 @@ pub const OUTPUT_KIND: OutputKind<'static> = OutputKind {
 
 pub fn to_bytes(modules: Vec<Module>, level: Level) -> Result<Vec<u8>> {
     let mut bytes = Cursor::new(Vec::new());
-    write(&Merged::new(modules, None)?, level, &|_, _| {}, &mut bytes)?;
+    write(
+        &Merged::new(modules, None)?,
+        level,
+        None,
+        &|_, _| {},
+        &mut bytes,
+    )?;
     Ok(bytes.into_inner())
 }
 
@@ -35,6 +45,7 @@ pub fn to_bytes(modules: Vec<Module>, level: Level) -> Result<Vec<u8>> {
 pub fn to_bytes_in_order(
     modules: Vec<Module>,
     level: Level,
+    cache: Option<&Cache>,
     listener: &Listener<'_>,
 ) -> Result<Vec<u8>> {
     let ranks: HashMap<_, _> = modules
@@ -47,6 +58,7 @@ pub fn to_bytes_in_order(
         &Merged::new(modules, None)?,
         &ranks,
         level,
+        cache,
         listener,
         &mut bytes,
     )?;
@@ -57,10 +69,11 @@ pub fn to_bytes_in_order(
 pub fn write(
     merged: &Merged,
     level: Level,
+    cache: Option<&Cache>,
     listener: &Listener<'_>,
     out: &mut (impl Write + Seek + Send),
 ) -> Result<u64> {
-    write_ranked(merged, &HashMap::new(), level, listener, out)
+    write_ranked(merged, &HashMap::new(), level, cache, listener, out)
 }
 
 /// `ranks` has the [rank](Source::rank) of each module that has one, by its name.
@@ -68,6 +81,7 @@ fn write_ranked(
     merged: &Merged,
     ranks: &HashMap<String, usize>,
     level: Level,
+    cache: Option<&Cache>,
     listener: &Listener<'_>,
     out: &mut (impl Write + Seek + Send),
 ) -> Result<u64> {
@@ -95,6 +109,7 @@ fn write_ranked(
     let total = images.iter().map(|(image, _)| image.info.size).sum();
     let source = ImageSource {
         images,
+        cache: cache.filter(|_| total >= MIN_SIZE_TO_CACHE),
         progress: Progress::new(total, listener),
     };
     Ok(formats::pack::write(&catalog, &source, level, out)?)
@@ -104,6 +119,7 @@ fn write_ranked(
 struct ImageSource<'a> {
     /// Each image with its rank.
     images: Vec<(&'a Image, usize)>,
+    cache: Option<&'a Cache>,
     progress: Progress<'a>,
 }
 
@@ -121,6 +137,10 @@ impl Source for ImageSource<'_> {
 
     fn rank(&self, image: usize) -> usize {
         self.images[image].1
+    }
+
+    fn memory(&self) -> Option<&dyn Memory> {
+        Some(self.cache?)
     }
 
     fn progress(&self, bytes: u64) {

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::{fs, io};
 
 use kernpack_core::Error;
+use kernpack_core::cache::Cache;
 use kernpack_core::scan::Hashing;
 use kernpack_core::scan::sections::{self, FatbinSection, HostElf, SectionFatbin};
 use kernpack_core::text::{printable, size};
@@ -31,6 +32,7 @@ const NOT_FOUND: &str = "it comes from no object or static library that the comm
 
 pub struct LinkOptions {
     pub level: Level,
+    pub cache: Cache,
     pub runtimes: Runtimes,
 }
 
@@ -92,7 +94,7 @@ pub(super) fn replace(
     }
     // If packing is interrupted, the next build must not find a finished file.
     fs::remove_file(&line.output).map_err(output::cannot_write(&line.output))?;
-    match link_packed(line, &named, &plan, runtime, options.level)? < first.bytes.len() {
+    match link_packed(line, &named, &plan, runtime, options)? < first.bytes.len() {
         true => Ok(why_left),
         false => Err(no_smaller()),
     }
@@ -121,7 +123,7 @@ pub(super) fn rescue(line: &Line, options: &LinkOptions) -> Result<Option<String
     let plan = plan(&named, |digest| {
         tickets.contains(&stub::ticket(digest)) || unmoved.contains(&digest)
     })?;
-    link_packed(line, &named, &plan, runtime, options.level)?;
+    link_packed(line, &named, &plan, runtime, options)?;
     Ok(why_left(&left, &plan))
 }
 
@@ -148,9 +150,9 @@ fn link_packed(
     named: &[NamedFile],
     plan: &StubPlan<'_>,
     runtime: &Runtime,
-    level: Level,
+    options: &LinkOptions,
 ) -> Result<usize, Stop> {
-    let pack = plan.pack(level)?;
+    let pack = plan.pack(options.level, &options.cache)?;
     let (linked, permissions) = link_and_take(line, named, plan, runtime, &pack)?;
     // A linker script can discard the pack, and a launcher can ignore its arguments.
     let stubs = embed::finished_stubs(&linked, &pack, &plan.positions());

@@ -2,6 +2,7 @@
 
 use std::slice;
 
+use kernpack_core::cache::Cache;
 use kernpack_core::coverage::gpus;
 use kernpack_core::library::{Contents, Library, LibraryFormat};
 use kernpack_core::progress::{Listener, Progress};
@@ -23,12 +24,14 @@ use crate::shrink::prune::{PruneOptions, PrunePlan};
 use crate::shrink::runtime::Runtimes;
 
 /// What to drop, and from which libraries.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct SlimOptions {
     pub prune: PruneOptions,
     /// Move the fatbins of shared libraries and programs into packs inside those files.
     pub pack: bool,
     pub runtimes: Runtimes,
+    /// Where packing keeps its results for later runs, if anywhere.
+    pub cache: Option<Cache>,
     /// Globs for the libraries to change. Without any, all are.
     pub only: Vec<String>,
     /// Globs for the libraries to leave alone.
@@ -181,6 +184,7 @@ fn slim_each(
     let pack_options = PackOptions {
         moves_fatbins: options.pack,
         level: options.prune.level,
+        cache: options.cache.as_ref(),
         runtimes: &options.runtimes,
     };
     let mut jobs = parallel::map(&chooser.contents.libraries, |library| {

@@ -3,6 +3,7 @@
 mod choose;
 mod compare;
 
+use kernpack_core::cache::Cache;
 use kernpack_core::library::{Library, LibraryFormat, Module};
 use kernpack_core::progress::Listener;
 use kernpack_core::scan::linked::LinkedFile;
@@ -24,6 +25,7 @@ pub struct PackOptions<'a> {
     /// The level for a pack that is to be written anew even if it keeps all its images.
     pub level: Option<Level>,
     pub runtimes: &'a Runtimes,
+    pub cache: Option<&'a Cache>,
 }
 
 /// What has become of a file.
@@ -163,6 +165,7 @@ impl<'a> Packer<'a> {
                 Blob::new(pack::to_bytes_in_order(
                     choice.modules.clone(),
                     level,
+                    self.options.cache,
                     listener,
                 )?)
             }

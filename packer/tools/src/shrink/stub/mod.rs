@@ -5,6 +5,7 @@ mod edit;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use kernpack_core::cache::Cache;
 use kernpack_core::library::{Module, link_users};
 use kernpack_core::scan::Hashing;
 use kernpack_core::scan::linkage;
@@ -96,8 +97,9 @@ impl<'a> StubPlan<'a> {
             .sum()
     }
 
-    pub fn pack(&self, level: Level) -> Result<Vec<u8>> {
-        pack::to_bytes(self.modules.values().cloned().collect(), level)
+    pub fn pack(&self, level: Level, cache: &Cache) -> Result<Vec<u8>> {
+        let modules = self.modules.values().cloned().collect();
+        pack::to_bytes_in_order(modules, level, Some(cache), &|_, _| {})
     }
 
     /// The position in the [`pack`](Self::pack) of each fatbin's module, by the fatbin's [`ticket`].

@@ -1,5 +1,7 @@
-//! What compilers made, kept between runs. It only saves time, so its failures are never errors.
+//! What compilers and the encoder made, kept between runs. It only saves time, so its failures are
+//! never errors.
 
+use std::cmp::Reverse;
 use std::fmt::Debug;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -7,49 +9,69 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use kernpack_core::tree::output;
+use etcetera::BaseStrategy;
 use kernpack_formats::Digest;
 use kernpack_formats::bytes::{Cursor, put_blob};
+use kernpack_formats::store::Memory;
 
-use super::environment::Environment;
+use crate::tree::output;
 
 /// The variable that moves the cache.
-const VARIABLE: &str = "KERNPACK_CACHE_DIR";
+pub const VARIABLE: &str = "KERNPACK_CACHE_DIR";
 const EXTENSION: &str = "kpcache";
 /// How long an unused entry is kept.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// The most bytes of entries that are kept.
+const MAX_SIZE: u64 = 2 << 30;
+
+/// The folder that [`VARIABLE`] names in this process, if it names one.
+pub fn named_folder() -> Option<PathBuf> {
+    let value = std::env::var_os(VARIABLE);
+    value.filter(|value| !value.is_empty()).map(PathBuf::from)
+}
 
 /// The digest of all the values that decide an entry.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct CacheKey(Digest);
+pub struct CacheKey(Digest);
 
 impl CacheKey {
     /// The values are hashed as their `Debug` text, which quotes and escapes each string and path.
-    pub(super) fn of(values: impl Debug) -> Self {
+    pub fn of(values: impl Debug) -> Self {
         let text = format!("kernpack {} {values:?}", env!("CARGO_PKG_VERSION"));
         Self(Digest::of(text.as_bytes()))
     }
 
-    pub(super) fn as_bytes(&self) -> &[u8] {
+    pub fn as_bytes(&self) -> &[u8] {
         &self.0.0
     }
 }
 
 /// A folder with a file for each key. An entry is a list of fields, and its file holds a digest of
 /// the rest, and then each field behind its length.
-pub(super) struct CompileCache {
+///
+/// Dropping a cache that was written to removes the entries that are too old or too many.
+#[derive(Debug)]
+pub struct Cache {
     folder: PathBuf,
     /// Set by the first write, to what went wrong if anything did.
     first_write: OnceLock<Option<String>>,
 }
 
-impl CompileCache {
-    /// The folder in [`VARIABLE`], else `preferred`, else the user's.
-    pub(super) fn new(preferred: Option<PathBuf>, environment: &Environment) -> Self {
-        let users = || Some(environment.user_cache.as_ref()?.join("kernpack"));
-        let folder = environment.path(VARIABLE).or(preferred).or_else(users);
+impl Cache {
+    /// The cache in `folder`, or else the user's.
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        let users = || {
+            Some(
+                etcetera::choose_base_strategy()
+                    .ok()?
+                    .cache_dir()
+                    .join("kernpack"),
+            )
+        };
         Self {
-            folder: folder.unwrap_or_else(|| ".kernpack-cache".into()),
+            folder: folder
+                .or_else(users)
+                .unwrap_or_else(|| ".kernpack-cache".into()),
             first_write: OnceLock::new(),
         }
     }
@@ -59,7 +81,7 @@ impl CompileCache {
     }
 
     /// The fields of an entry, unless it is missing or damaged. This marks the entry as used.
-    pub(super) fn get(&self, key: &CacheKey) -> Option<Vec<Vec<u8>>> {
+    pub fn get(&self, key: &CacheKey) -> Option<Vec<Vec<u8>>> {
         let path = self.path(key);
         let file = fs::read(&path).ok()?;
         let (_, rest) = file
@@ -74,8 +96,8 @@ impl CompileCache {
         Some(fields)
     }
 
-    /// Stores an entry. The first call also removes the entries that have long been unused.
-    pub(super) fn put(&self, key: &CacheKey, fields: &[impl AsRef<[u8]>]) {
+    /// Stores an entry.
+    pub fn put(&self, key: &CacheKey, fields: &[impl AsRef<[u8]>]) {
         let write = || -> io::Result<()> {
             let mut rest = Vec::new();
             fields
@@ -89,7 +111,6 @@ impl CompileCache {
         };
         let failure = write().err();
         self.first_write.get_or_init(|| {
-            self.remove_unused();
             failure.map(|error| {
                 let folder = self.folder.display();
                 format!(
@@ -100,18 +121,44 @@ impl CompileCache {
     }
 
     /// Why the cache could not be written, if it could not.
-    pub(super) fn warning(&self) -> Option<String> {
+    pub fn warning(&self) -> Option<String> {
         self.first_write.get()?.clone()
     }
 
-    fn remove_unused(&self) {
-        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            let used = entry.metadata().and_then(|metadata| metadata.modified());
-            let is_old = used.is_ok_and(|used| used.elapsed().is_ok_and(|age| age > KEPT_FOR));
-            if is_old && entry.path().extension() == Some(EXTENSION.as_ref()) {
-                _ = fs::remove_file(entry.path());
+    /// Keeps the entries that were used last, up to `max_size` bytes, unless they are long unused.
+    fn trim(&self, max_size: u64) {
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let ours = files.filter(|file| file.path().extension() == Some(EXTENSION.as_ref()));
+        let mut entries = Vec::from_iter(ours.filter_map(|file| {
+            let metadata = file.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), file.path()))
+        }));
+        entries.sort_by_key(|&(used, ..)| Reverse(used));
+        let mut size = 0;
+        for (used, len, path) in entries {
+            size += len;
+            if size > max_size || used.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+                _ = fs::remove_file(path);
             }
         }
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        if self.first_write.get().is_some() {
+            self.trim(MAX_SIZE);
+        }
+    }
+}
+
+impl Memory for Cache {
+    fn recall(&self, key: &Digest) -> Option<Vec<u8>> {
+        self.get(&CacheKey(*key))?.pop()
+    }
+
+    fn remember(&self, key: &Digest, value: &[u8]) {
+        self.put(&CacheKey(*key), &[value]);
     }
 }
 
@@ -119,11 +166,8 @@ impl CompileCache {
 mod tests {
     use super::*;
 
-    fn cache_in(folder: &tempfile::TempDir) -> CompileCache {
-        CompileCache {
-            folder: folder.path().to_owned(),
-            first_write: OnceLock::new(),
-        }
+    fn cache_in(folder: &tempfile::TempDir) -> Cache {
+        Cache::new(Some(folder.path().to_owned()))
     }
 
     #[test]
@@ -154,5 +198,25 @@ mod tests {
         cache_in(&folder).put(&new, &["2"]);
         let left = [cache.path(&old), cache.path(&used), foreign].map(|path| path.exists());
         assert_eq!(left, [false, true, true]);
+    }
+
+    #[test]
+    fn a_full_cache_keeps_what_was_used_last() {
+        let folder = tempfile::tempdir().unwrap();
+        let (cache, keys) = (
+            cache_in(&folder),
+            [3, 1, 2].map(|days| (days, CacheKey::of(days))),
+        );
+        for (days, key) in &keys {
+            cache.put(key, &[[0; 1000]]);
+            let file = File::options().append(true).open(cache.path(key)).unwrap();
+            let age = Duration::from_secs(days * 24 * 60 * 60);
+            file.set_modified(SystemTime::now() - age).unwrap();
+        }
+        cache.trim(2500);
+        assert_eq!(
+            keys.map(|(_, key)| cache.get(&key).is_some()),
+            [false, true, true]
+        );
     }
 }
