@@ -56,7 +56,7 @@ fn slow_so_does_llama_cpp() {
 
 #[test]
 #[ignore = "needs the corpus and uv"]
-fn pip_and_uv_install_a_slimmed_wheel_and_uninstall_a_slimmed_environment() {
+fn pip_and_uv_install_a_packed_wheel_and_uninstall_a_packed_environment() {
     let sandbox = with_tools()
         .env("WHEEL", crate::wheel("nvjpeg"))
         .env("UV_CACHE_DIR", "cache");
@@ -97,16 +97,18 @@ fn pip_and_uv_install_a_slimmed_wheel_and_uninstall_a_slimmed_environment() {
     sandbox.write("records.py", CHECK_RECORDS);
 
     let script = r#"mkdir in; cp $WHEEL in; (cd loose; python3 -m zipfile -c ../in/k-1-py3-none-any.whl *)
-        for wheel in in/*.whl; do kernpack slim $wheel -o dist/ --gpus H100; done
+        for wheel in in/*.whl; do kernpack slim $wheel -o dist/ --pack --gpus "A100 H100 B200"; done
         for env in pip uv in-place; do python3 -m venv --without-pip $env; done
         python3 -m pip --python pip/bin/python install --no-index --no-deps dist/*.whl
         uv pip install --python uv --offline --no-deps dist/*.whl
         uv pip install --python in-place --offline --no-deps --link-mode hardlink in/*.whl
         find cache -type f -links +1 -exec sha256sum {} + > cached
-        kernpack slim in-place --in-place --gpus H100
+        kernpack slim in-place --in-place --pack --gpus "A100 H100 B200"
         sha256sum --quiet --check cached
         for env in pip uv in-place; do
             $env/bin/python records.py
+            LD_PRELOAD=$(echo $PWD/$env/lib/*/site-packages/nvidia/nvjpeg/lib/libnvjpeg.so.12) cat /proc/self/maps > maps
+            grep -q /libkernpack- maps
             kernpack list $env --json | grep sha256 | sort > $env.images
             python3 -m pip --python $env/bin/python uninstall --yes k nvidia-nvjpeg-cu12
             test -z "$(find $env/lib/*/site-packages -type f)"
