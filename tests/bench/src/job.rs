@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use kernpack_formats::fatbin::{Compression, Entry, Fatbin};
 use kernpack_formats::pack::Reader;
+use kernpack_formats::store::in_memory;
 use kernpack_formats::{ImageInfo, Target};
 use kernpack_packer::{Input, Level, Packer};
 
@@ -16,7 +17,7 @@ use crate::{Result, load};
 /// Each prints one number: seconds, or for those that pack, peak MiB.
 #[derive(clap::Subcommand)]
 pub(crate) enum Job {
-    /// Packs the files of a list whose lines are a module's name, a tab and a path.
+    /// Packs the files of a list whose lines are a module's name if any, a tab and a path.
     Pack {
         level: String,
         list: PathBuf,
@@ -75,7 +76,10 @@ fn pack(level: &str, list: &Path, out: &Path) -> Result<f64> {
         .lines()
         .filter_map(|line| line.split_once('\t'))
     {
-        packer = packer.input(Input::path(path).module(name));
+        packer = packer.input(match name {
+            "" => Input::path(path),
+            name => Input::path(path).module(name),
+        });
     }
     packer.write(out)?;
     peak_memory()
@@ -100,7 +104,11 @@ fn decode_pack(pack: &Path, wanted: &str) -> Result<f64> {
         .map(|image| image.0)
         .collect();
     let decode = |&image: &usize| {
-        black_box(reader.image(image)?);
+        black_box(
+            reader
+                .store()
+                .image_from(&in_memory(reader.payload()), image)?,
+        );
         Ok(())
     };
     Ok(timed(|| images.iter().try_for_each(decode))?.1)

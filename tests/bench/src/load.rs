@@ -8,8 +8,9 @@ use std::time::Instant;
 
 use kernpack::{Device, Pack};
 use kernpack_formats::{ImageKind, cubin};
+use tempfile::TempDir;
 
-use crate::measure::{job, median};
+use crate::measure::{job_on, median};
 use crate::{Result, loose};
 
 #[derive(clap::Args)]
@@ -20,9 +21,9 @@ pub(crate) struct Options {
     /// How many processes to start for each figure, which is their median.
     #[arg(long, default_value_t = 9)]
     runs: usize,
-    /// Take the module of median size, instead of the largest.
-    #[arg(long)]
-    median: bool,
+    /// Which module to load, by size.
+    #[arg(long, value_enum, default_value_t)]
+    module: Pick,
     /// Leave out the times from process start.
     #[arg(long)]
     live_only: bool,
@@ -31,67 +32,114 @@ pub(crate) struct Options {
     packs: Vec<PathBuf>,
 }
 
-pub(crate) fn run(options: &Options) -> Result<()> {
-    let (pack, device) = (Pack::open(&options.packs[0])?, Device::open(0)?);
-    let mut cubins = Vec::new();
-    for module in pack.modules() {
-        let best = pack
-            .select(module, device.platform())?
-            .candidates()
-            .first()
-            .cloned();
-        cubins.extend(
-            best.filter(|image| image.kind() == ImageKind::CUBIN)
-                .map(|image| (module, image)),
-        );
-    }
-    cubins.sort_by_key(|cubin| std::cmp::Reverse(cubin.1.size()));
-    let (module, image) = cubins
-        .get(if options.median { cubins.len() / 2 } else { 0 })
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub(crate) enum Pick {
+    #[default]
+    Largest,
+    Median,
+}
+
+/// One module of a pack, and NVIDIA's forms of the cubin that GPU 0 gets from it.
+pub(crate) struct Contest {
+    title: String,
+    module: String,
+    kernel: String,
+    bare: PathBuf,
+    /// In size mode, with only the image that the driver needs.
+    pub(crate) fatbin: PathBuf,
+    _scratch: TempDir,
+}
+
+impl Contest {
+    pub(crate) fn new(pack: &Path, pick: Pick, fatbinary: &Path) -> Result<Self> {
+        let (pack, device) = (Pack::open(pack)?, Device::open(0)?);
+        let mut cubins = Vec::new();
+        for module in pack.modules() {
+            let selection = pack.select(module, device.platform())?;
+            let best = selection.candidates().first().cloned();
+            cubins.extend(
+                best.filter(|image| image.kind() == ImageKind::CUBIN)
+                    .map(|image| (module, image)),
+            );
+        }
+        cubins.sort_by_key(|cubin| std::cmp::Reverse(cubin.1.size()));
+        let (module, image) = match pick {
+            Pick::Largest => cubins.first(),
+            Pick::Median => cubins.get(cubins.len() / 2),
+        }
         .ok_or("no cubin fits the GPU")?;
-    let bytes = image.to_bytes()?;
-    let kernel = cubin::kernel_names(&bytes)?
-        .pop()
-        .ok_or("the module has no kernel")?;
+        let bytes = image.to_bytes()?;
 
-    // The driver's fatbin holds only the image that it needs.
-    let scratch = tempfile::tempdir()?;
-    let (bare, fatbin) = (
-        scratch.path().join("bare.cubin"),
-        scratch.path().join("size.fatbin"),
-    );
-    fs::write(&bare, &bytes)?;
-    loose::fatbin(
-        &options.fatbinary,
-        "size",
-        &[(cubin::describe(&bytes)?, bare.clone())],
-        &fatbin,
-    )?;
+        let scratch = tempfile::tempdir()?;
+        let [bare, fatbin] = ["bare.cubin", "size.fatbin"].map(|name| scratch.path().join(name));
+        fs::write(&bare, &bytes)?;
+        loose::fatbin(
+            fatbinary,
+            "size",
+            &[(cubin::describe(&bytes)?, bare.clone())],
+            &fatbin,
+        )?;
+        let (gpu, target) = (device.name(), image.target());
+        Ok(Self {
+            title: format!(
+                "{gpu}: {module}, a cubin of {} bytes for {target}",
+                bytes.len()
+            ),
+            module: (*module).to_owned(),
+            kernel: cubin::kernel_names(&bytes)?
+                .pop()
+                .ok_or("the module has no kernel")?,
+            bare,
+            fatbin,
+            _scratch: scratch,
+        })
+    }
 
-    let files: Vec<&PathBuf> = [&bare, &fatbin].into_iter().chain(&options.packs).collect();
-    let time = |phase: &str| {
+    /// The median time in which each file loads, in ms.
+    pub(crate) fn time(
+        &self,
+        files: &[&PathBuf],
+        phase: Phase,
+        runs: usize,
+        has_two_cores: bool,
+    ) -> Result<Vec<f64>> {
+        let phase = if phase == Phase::Live {
+            "live"
+        } else {
+            "start"
+        };
         // Taking turns spreads any drift over all files.
         let mut times = vec![Vec::new(); files.len()];
-        for _ in 0..options.runs {
+        for _ in 0..runs {
             for (file, times) in files.iter().zip(&mut times) {
-                times.push(1e3 * job(&[&"load", &phase, file, module, &kernel])?);
+                let job = [
+                    &"load" as _,
+                    &phase as _,
+                    file as _,
+                    &self.module as _,
+                    &self.kernel as _,
+                ];
+                times.push(1e3 * job_on(has_two_cores, &job, None)?);
             }
         }
-        Result::Ok(times.into_iter().map(median).collect::<Vec<f64>>())
-    };
-    let live = time("live")?;
-    let start = if options.live_only {
-        None
-    } else {
-        Some(time("start")?)
-    };
+        Ok(times.into_iter().map(median).collect())
+    }
+}
 
-    println!(
-        "{}: {module}, a cubin of {} bytes for {}\n",
-        device.name(),
-        bytes.len(),
-        image.target()
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let contest = Contest::new(&options.packs[0], options.module, &options.fatbinary)?;
+    let files = Vec::from_iter(
+        [&contest.bare, &contest.fatbin]
+            .into_iter()
+            .chain(&options.packs),
     );
+    let time = |phase| contest.time(&files, phase, options.runs, false);
+    let live = time(Phase::Live)?;
+    let start = (!options.live_only)
+        .then(|| time(Phase::Start))
+        .transpose()?;
+
+    println!("{}\n", contest.title);
     println!(
         "| file | in a live context, ms | ÷ size mode | from process start, ms | ÷ size mode |"
     );
@@ -110,7 +158,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
 /// Where the clock starts.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Phase {
+pub(crate) enum Phase {
     /// Before the driver is opened.
     Start,
     /// Once there is a context.

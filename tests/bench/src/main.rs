@@ -5,6 +5,7 @@ mod job;
 mod load;
 mod loose;
 mod measure;
+mod targets;
 
 use clap::Parser;
 
@@ -17,6 +18,8 @@ enum Command {
     Compare(compare::Options),
     /// Load times on GPU 0.
     Load(load::Options),
+    /// The figures for which kernpack has a target.
+    Targets(targets::Options),
     /// One measurement, in a process of its own.
     #[command(hide = true, subcommand)]
     Job(job::Job),
@@ -26,6 +29,7 @@ fn main() -> Result<()> {
     match Command::parse() {
         Command::Compare(options) => compare::run(&options),
         Command::Load(options) => load::run(&options),
+        Command::Targets(options) => targets::run(&options),
         Command::Job(job) => job.run(),
     }
 }

@@ -1,6 +1,7 @@
 //! Running processes, and timing them.
 
 use std::ffi::OsStr;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -20,8 +21,23 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
 
 /// Runs a [`Job`](crate::job::Job), and returns the number that it prints.
 pub(crate) fn job(arguments: &[&dyn AsRef<OsStr>]) -> Result<f64> {
-    let mut command = Command::new(std::env::current_exe()?);
-    Ok(output(command.arg("job").args(arguments))?.trim().parse()?)
+    job_on(false, arguments, None)
+}
+
+/// As [`job`], on two cores if asked, and with a folder for the packer's cache.
+pub(crate) fn job_on(
+    has_two_cores: bool,
+    arguments: &[&dyn AsRef<OsStr>],
+    cache: Option<&Path>,
+) -> Result<f64> {
+    let mut command = Command::new(if has_two_cores { "taskset" } else { "env" });
+    command.args(["--cpu-list", "0,1"].iter().filter(|_| has_two_cores));
+    command
+        .arg(std::env::current_exe()?)
+        .arg("job")
+        .args(arguments);
+    command.envs(cache.map(|folder| (kernpack_core::cache::VARIABLE, folder)));
+    Ok(output(&mut command)?.trim().parse()?)
 }
 
 /// The result of `work`, and the seconds that it took.
