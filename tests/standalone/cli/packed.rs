@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use kernpack_tests::archives::{self, conda_paths, decompress, record, tar};
-use kernpack_tests::{Sandbox, make};
+use kernpack_tests::{Sandbox, fixture, make};
 use serde_json::{Value, json};
 
 use crate::records::{interrupted, read_all, with_interrupter, write_all};
@@ -271,6 +271,53 @@ fn a_library_that_is_only_slimmed_says_why() {
     assert!(sandbox.read("out/small/k.so").len() < sandbox.read("in/small/k.so").len() - 40_000);
 }
 
+/// Each function is the last of its library, so its instruction is among the last bytes of `.text`.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_fatbin_stays_whichever_way_the_code_comes_by_its_address() {
+    let sandbox = Sandbox::default();
+    library(&sandbox, 400_000);
+    for address in ["code", "code + 80", "((char **)wrapper)[1]"] {
+        let getter = format!(
+            "extern char code[] __attribute__((visibility(\"hidden\"))); char *get(void) {{ return {address}; }}"
+        );
+        sandbox.write("get.c", [SOURCE, &getter].concat());
+        let script = "cc -O2 -shared -fPIC get.c libcudart.so.13 -o get.so";
+        sandbox.bash(script).exits(0);
+        sandbox
+            .ok(&format!("slim get.so --dry-run {PACK}"))
+            .prints("the program may read it without the CUDA runtime");
+    }
+}
+
+#[test]
+fn a_program_searches_its_folder_only_after_the_library_path() {
+    let sandbox = Sandbox::default();
+    library(&sandbox, 400_000);
+    let script = "echo 'int main() {}' | cc k.c -xc - -xnone libcudart.so.13 -o program";
+    sandbox.bash(script).exits(0);
+    sandbox.ok(&format!("slim program -o out/ {PACK}"));
+    sandbox.write("out/libcudart.so.13", "not a library");
+    sandbox.bash("LD_LIBRARY_PATH=. out/program").exits(0);
+}
+
+#[test]
+fn a_pack_at_max_takes_the_place_of_another_with_little_less_in_it() {
+    let sandbox = Sandbox::default();
+    library(&sandbox, 0);
+    let cubins = ["tiles.sm_80", "tiles.sm_90", "tiles.sm_120", "saxpy.sm_75"];
+    let mut images = Vec::from(cubins.map(|name| fixture(&format!("images/{name}.cubin"))));
+    images.push([make::ptx_of("sm_100", &["k"]), b"// more\n".repeat(100_000)].concat());
+    sandbox.write("code.fatbin", make::fatbin(&images));
+    let script = "cc -shared -fPIC k.c libcudart.so.13 -o k.so";
+    sandbox.bash(script).exits(0);
+    sandbox.ok("slim k.so --pack --level max -o max/");
+    let ran = sandbox.ok("slim max/k.so --gpus '8.0 9.0 10.0 12.0' -o fewer/ --json");
+    assert_eq!(sandbox.images("fewer/k.so").len(), 4);
+    // The runtime was there before, and is no growth.
+    assert!(ran.json("/new_size").as_u64() <= ran.json("/old_size").as_u64());
+}
+
 #[test]
 fn report_offers_packing_only_where_it_saves_more_than_the_runtime_takes() {
     let sandbox = Sandbox::default();
@@ -306,6 +353,11 @@ fn damaged_headers_are_no_cause_for_a_panic() {
     for offset in (16..640).chain(sections..library.len()) {
         sandbox.write(&format!("in/{offset}.so"), make::flipped(&library, offset));
     }
+    // The first segment, made to end among the fatbins of a later one.
+    let (mut overlapping, first_file_len) = (library.clone(), 64 + 32);
+    let inside = make::position(&library, b".target sm_80") as u64;
+    overlapping[first_file_len..][..8].copy_from_slice(&inside.to_le_bytes());
+    sandbox.write("in/overlapping.so", overlapping);
     sandbox.ok(&format!("slim in --dry-run {PACK} --gpus H100"));
 }
 

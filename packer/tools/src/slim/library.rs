@@ -89,14 +89,12 @@ impl Job<'_> {
             }
             _ => LibraryState::of(&self.plan.kept_modules(), &library.format),
         };
-        let unchanged =
-            edits
-                .is_empty()
-                .then(|| match (self.why_fixed, shrunk.why_pack_is_fixed) {
-                    (Some(why), _) => why.to_owned(),
-                    (None, Some(why)) => format!("its pack cannot be changed, since {why}"),
-                    (None, None) => self.plan.why_unchanged().to_owned(),
-                });
+        let mut fixed_pack = (shrunk.why_pack_is_fixed)
+            .map(|why| format!("its pack cannot be changed, since {why}"));
+        let unchanged = edits.is_empty().then(|| {
+            let why = self.why_fixed.map(str::to_owned).or(fixed_pack.take());
+            why.unwrap_or_else(|| self.plan.why_unchanged().to_owned())
+        });
         if let LibraryFormat::Host(bytes)
         | LibraryFormat::Containers(bytes)
         | LibraryFormat::Pack(bytes) = &library.format
@@ -111,7 +109,8 @@ impl Job<'_> {
                 old,
                 new: Some(new).filter(|new| new.image_count > 0),
                 unchanged,
-                not_packed: not_packed.filter(|_| has_fatbins && self.why_fixed.is_none()),
+                not_packed: fixed_pack
+                    .or(not_packed.filter(|_| has_fatbins && self.why_fixed.is_none())),
             },
             edits,
             runtime: shrunk.runtime,

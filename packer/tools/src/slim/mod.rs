@@ -214,8 +214,9 @@ fn slim_bytes(
     let (changes, mut slimmed) = libraries::prune(&contents, options, listener)?;
     let new = copy::rewrite_file(&file, &changes, &mut slimmed.warnings)?;
     let runtime = changes.companion(&file.place).cloned();
-    slimmed.new_size =
-        (new.len() + runtime.as_ref().map_or(0, |runtime| runtime.bytes.len())) as u64;
+    let had_runtime = linked::runtime_name(&file.bytes).is_some();
+    let added = runtime.as_ref().filter(|_| !had_runtime);
+    slimmed.new_size = (new.len() + added.map_or(0, |runtime| runtime.bytes.len())) as u64;
 
     // Each library has been read back already, but the archive around them has not.
     if !changes.is_empty() && Archive::identify(&new).is_some() {

@@ -115,8 +115,7 @@ impl<'a> LinkedFile<'a> {
                 None => _ = pinned.insert(target),
             }
         }
-        let starts = Vec::from_iter(file.fatbins.iter().map(|fatbin| fatbin.address));
-        pinned.extend(code::references(&file.elf, &starts));
+        pinned.extend(code::references(&file.elf, &file.fatbins));
         file.pin(&pinned);
         Some(file)
     }

@@ -128,12 +128,12 @@ impl DynamicEdits {
             ),
         }
         self.runtime_name = Some(name as usize);
-        self.search_own_folder();
+        self.search_own_folder(is_program);
         Ok(self)
     }
 
     /// Puts the file's own folder at the end of its search path, unless it is there.
-    fn search_own_folder(&mut self) {
+    fn search_own_folder(&mut self, is_program: bool) {
         let entry_of = |wanted| self.entries.iter().rposition(|&(tag, _)| tag == wanted);
         let entry = entry_of(elf::DT_RUNPATH).or(entry_of(elf::DT_RPATH));
         let old = entry.map_or(&[][..], |entry| self.string(self.entries[entry].1));
@@ -150,7 +150,9 @@ impl DynamicEdits {
         let new = self.add_string(&new);
         match entry {
             Some(entry) => self.entries[entry].1 = new,
-            // A `DT_RUNPATH` would stop the file from using the search path of the program that loads it.
+            // `DT_RUNPATH` comes after `LD_LIBRARY_PATH`, and the program's libraries do not inherit it.
+            None if is_program => self.entries.push((elf::DT_RUNPATH, new)),
+            // It would stop a library from using the search path of the program that loads it.
             None => self.entries.push((elf::DT_RPATH, new)),
         }
     }

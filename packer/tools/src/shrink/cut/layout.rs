@@ -229,13 +229,9 @@ impl<'a> Cut<'a> {
     /// Adds the region of a section that ended at `old_end`, with all that is free to move behind it.
     fn add_region(&mut self, index: usize, used_to: u64, old_end: u64) -> Result<(), &'static str> {
         let (start, address) = (self.sections[index].offset, self.sections[index].address);
-        let is_around = |segment: &&Segment| {
-            segment.is_load() && segment.offset <= start && old_end <= segment.offsets().end
-        };
-        let segment = self
-            .segments
-            .iter()
-            .find(is_around)
+        let segment = load_around(&self.segments, start)
+            .map(|position| &self.segments[position])
+            .filter(|segment| old_end <= segment.offsets().end)
             .ok_or("its GPU code lies outside its segments")?;
         let mut end = old_end;
         for (next, section) in self.sections_in(old_end..segment.offsets().end) {
@@ -305,7 +301,7 @@ impl<'a> Cut<'a> {
         }
         match needed_to <= region.offsets.end {
             true => Ok(dynamic_segment),
-            false => Err("its pack would be no smaller than its fatbins"),
+            false => Err("its pack would be larger than the GPU code that it replaces"),
         }
     }
 
@@ -316,10 +312,7 @@ impl<'a> Cut<'a> {
             let own_segment =
                 dynamic_segment.take_if(|segment| region.offsets.contains(&segment.offset));
             let dropped = region.free() / self.page * self.page;
-            let is_around = |segment: &Segment| {
-                segment.is_load() && segment.offsets().contains(&region.offsets.start)
-            };
-            let around = self.segments.iter().position(is_around);
+            let around = load_around(&self.segments, region.offsets.start);
             let Some(index) = around.filter(|_| dropped > 0 || own_segment.is_some()) else {
                 continue;
             };
@@ -378,4 +371,10 @@ impl<'a> Cut<'a> {
             }
         }
     }
+}
+
+/// The position of the first loaded segment that has the byte at this offset.
+fn load_around(segments: &[Segment], offset: u64) -> Option<usize> {
+    let is_around = |segment: &Segment| segment.is_load() && segment.offsets().contains(&offset);
+    segments.iter().position(is_around)
 }

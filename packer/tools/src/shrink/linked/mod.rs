@@ -77,16 +77,16 @@ pub fn shrink(
     };
 
     if options.moves_fatbins || !file.stubs.is_empty() {
-        let packer = Packer {
+        let packing = Packing {
             file: &file,
             options,
             saving_of_cut: only_cut.as_ref().map_or(0, Cut::saving),
         };
-        let refusal = match packer.prepare(dynamic) {
+        let refusal = match packing.prepare(dynamic) {
             Ok((runtime, dynamic)) => {
                 let choice = Choice::new(&file, original, library, kept, options.moves_fatbins);
                 match choice {
-                    Ok(choice) => packer
+                    Ok(choice) => packing
                         .pack(choice, runtime, dynamic, listener, &mut shrunk)?
                         .err(),
                     Err(why) => Some(why),
@@ -115,13 +115,14 @@ pub fn runtime_name(file: &[u8]) -> Option<String> {
     (file_name(name) == name).then(|| name.to_owned())
 }
 
-struct Packer<'a> {
+/// The packing of one file.
+struct Packing<'a> {
     file: &'a LinkedFile<'a>,
     options: &'a PackOptions<'a>,
     saving_of_cut: u64,
 }
 
-impl<'a> Packer<'a> {
+impl<'a> Packing<'a> {
     /// The runtime for the file and the dynamic section that loads it, or why the file cannot have one.
     fn prepare(
         &self,
@@ -157,25 +158,26 @@ impl<'a> Packer<'a> {
         let is_new = self.file.stubs.is_empty();
         shrunk.why_not_packed = choice.why_left();
         let old_pack = choice.unchanged_pack.clone();
+        let encode = |level| {
+            let modules = choice.modules.clone();
+            pack::to_bytes_in_order(modules, level, self.options.cache, listener).map(Blob::new)
+        };
         let bytes = match old_pack.clone().filter(|_| self.options.level.is_none()) {
             _ if is_new && choice.moved.is_empty() => return Ok(Ok(())),
             Some(unchanged) => unchanged,
-            None => {
-                let level = self.options.level.unwrap_or_default();
-                Blob::new(pack::to_bytes_in_order(
-                    choice.modules.clone(),
-                    level,
-                    self.options.cache,
-                    listener,
-                )?)
-            }
+            None => encode(self.options.level.unwrap_or_default())?,
         };
-        let pack = NewPack {
+        let mut pack = NewPack {
             bytes,
             runtime: runtime.id,
             stubs: choice.stubs,
             moved: choice.moved,
         };
+        // The new pack has only the old one's room, and that one may have been made at `max`.
+        let is_level_free = !is_new && self.options.level.is_none();
+        if is_level_free && Cut::plan(self.file, Some(&pack), Some(dynamic.clone())).is_err() {
+            pack.bytes = encode(Level::Max)?;
+        }
         let cut = match Cut::plan(self.file, Some(&pack), Some(dynamic)) {
             Ok(cut) if is_new && cut.saving() <= self.saving_of_cut => {
                 return Ok(Err("it would not get smaller".to_owned()));
