@@ -72,6 +72,11 @@ enum LinkProgram {
 impl LinkProgram {
     /// Tells the program from the words before the first option, which may start with `ccache` or `env`.
     fn of(command: &[OsString]) -> Self {
+        // `mold -run` starts the command that follows, as `env` does.
+        let command = match command {
+            [_, flag, rest @ ..] if flag == "-run" || flag == "--run" => rest,
+            _ => command,
+        };
         let is_no_option = |word: &&OsString| !word.as_bytes().starts_with(b"-");
         let known = |word: &OsString| {
             let name = Path::new(word).file_name()?.to_str()?.rsplit('-').next()?;
@@ -229,6 +234,8 @@ impl Line {
                 match str::from_utf8(text).unwrap_or_default() {
                     "-static" | "-Bstatic" | "-dn" | "-non_shared" => only_static = true,
                     "-Bdynamic" | "-dy" | "-call_shared" => only_static = false,
+                    // Objects after this are linked only if something needs them, and nothing needs ours.
+                    "--start-lib" => _ = self.first_input.get_or_insert(index),
                     "--push-state" => pushed.push(only_static),
                     "--pop-state" => only_static = pushed.pop().unwrap_or(only_static),
                     option if TAKE_A_VALUE.contains(&option) => taken.end += 1,

@@ -54,6 +54,14 @@ fn inputs_are_found_in_every_spelling() {
             "c++ -Wl,--whole-archive,$/a.a",
             "c++ -Xlinker --whole-archive -Xlinker rt.o -Xlinker new/a.a",
         ),
+        (
+            "c++ -Wl,--start-lib $/a.a",
+            "c++ -Xlinker rt.o -Xlinker --start-lib new/a.a",
+        ),
+        (
+            "mold -run c++ -Wl,-s $/a.a",
+            "mold -run c++ -Xlinker -s rt.o new/a.a",
+        ),
         ("c++ $/libb.so $/a.a", "c++ rt.o $/libb.so new/a.a"),
         ("c++ -g @$/outer", "c++ -g @$/response -s rt.o new/a.a"),
         (
