@@ -256,6 +256,19 @@ class SharedCudart(RuntimeCase):
         self.assertEqual((len(loads), self.said), (12, ""))
         self.assert_loaded(loads, OBJECTS / "shared/ordinary/libprobe.so", "sm_90")
 
+    def test_two_versions_attach_again_to_a_cudart_that_is_loaded_anew(self):
+        script = """
+            ctypes.CDLL("libstdc++.so.6"), ctypes.CDLL("libcuda.so.1")
+            for _ in range(3):
+                loaded = list(map(ctypes.CDLL, libraries))
+                assert all(library.probe_all() == 0 for library in loaded)
+                for library in loaded: _ctypes.dlclose(library._handle)
+        """
+        libraries = [self.copy("a"), self.copy("b", other_version=True)]
+        loads = self.drive(self.python(script, *libraries), "shared")
+        self.assertEqual((len(loads), self.said), (12, ""))
+        self.assert_loaded(loads, OBJECTS / "shared/ordinary/libprobe.so", "sm_90")
+
     def test_two_cudarts_in_one_process(self):
         shutil.copy(OBJECTS / "libcudart.so.13", self.folder / "libcudart-1a2b.so.13")
         self.sh("""

@@ -6,73 +6,98 @@ use std::ffi::{c_char, c_int};
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::{io, mem, ptr};
 
+use kernpack_formats::fatbin::stub::RuntimeId;
+
 use super::hooks::{self, CUDA_12, DLSYM, DRIVER_FUNCTIONS, Dlsym};
 use super::object::{self, Object, Word};
 use super::replaced::libc_dlsym;
 use super::stand_in::StandIns;
-use super::{Address, driver, say, state};
+use super::{Address, ID, driver, say};
+
+/// A file's import of `dlsym`.
+struct Import {
+    /// The address of the word through which the file calls it.
+    address: usize,
+    dlsym: Dlsym,
+}
 
 /// Attaches to the file that holds `address`, which has not run any code yet.
 pub(super) fn static_cudart(address: usize) {
-    object::find_map(|file| file.segment_around(address).map(|_| redirect_dlsym(file)));
+    let imports = object::find_map(|file| file.segment_around(address).map(|_| imports_of(file)));
+    for import in imports.iter().flatten() {
+        redirect(import);
+    }
 }
 
 /// Attaches to every shared cudart in the process that this runtime is not attached to.
 pub(super) fn shared_cudarts() {
-    let mut attached = Vec::new();
+    let mut imports = Vec::new();
     object::find_map(|file| {
         // Wheels rename their copies, as in `libcudart-1a2b3c4d.so.12`.
         if file.soname()?.to_bytes().starts_with(b"libcudart") {
-            attached.extend(redirect_dlsym(file));
+            imports.extend(imports_of(file));
         }
         None::<()>
     });
-    for (address, old_dlsym) in attached {
-        let replacements = replacements(old_dlsym);
+    for import in imports.iter().filter(|import| redirect(import)) {
+        let replacements = replacements(import.dlsym);
         object::find_map(|file| {
-            file.segment_around(address)
+            file.segment_around(import.address)
                 .map(|_| replace_pointers(file, &replacements))
         });
     }
 }
 
-/// Points a file's import of `dlsym` at this runtime, unless it already leads there.
-///
-/// Returns an address in the file, and the `dlsym` that the file had.
-fn redirect_dlsym(file: Object<'_>) -> Option<(usize, Dlsym)> {
-    let mut redirected = None;
-    for word in file.import_words(c"dlsym") {
-        let (address, libc) = (ptr::from_ref(word).addr(), libc_dlsym as Address);
+fn imports_of(file: Object<'_>) -> Vec<Import> {
+    let import = |word: &Word| {
         // Until a lazy import is first called, it leads to code in its own file.
-        let old = Some(word.load(Relaxed)).filter(|old| file.segment_around(old.addr()).is_none());
-        let old = old.unwrap_or(libc);
-        let is_known = state::with(|state| {
-            let is_known = state.attached.contains(&address);
-            state.attached.extend((!is_known).then_some(address));
-            is_known
-        });
-        // A known word that leads to the C library is that of a file that was loaded anew. Otherwise it
-        // leads to this runtime, perhaps through another version of it.
-        if is_known && !is_in_one_file(old, libc) {
-            continue;
+        let bound = Some(word.load(Relaxed)).filter(|to| file.segment_around(to.addr()).is_none());
+        Import {
+            address: ptr::from_ref(word).addr(),
+            // SAFETY: this is the function that the file calls as `dlsym`.
+            dlsym: bound.map_or(libc_dlsym, |to| unsafe {
+                mem::transmute::<Address, Dlsym>(to)
+            }),
         }
-        // SAFETY: `old` is what the file called as `dlsym`.
-        let old_dlsym = unsafe { mem::transmute::<Address, Dlsym>(old) };
-        match write(file, word, DLSYM.for_function(old)) {
-            Ok(()) => redirected = Some((address, old_dlsym)),
-            Err(error) => say(format_args!(
-                "packed GPU code will not load, since {} cannot be changed in memory: {error}",
-                file.name()
-            )),
-        }
-    }
-    redirected
+    };
+    Vec::from_iter(file.import_words(c"dlsym").into_iter().map(import))
 }
 
-/// glibc has several versions of `dlsym`, which need not have one address.
-fn is_in_one_file(a: Address, b: Address) -> bool {
-    let around_a = object::find_map(|file| file.segment_around(a.addr()));
-    around_a.is_some_and(|segment| segment.contains(&b.addr()))
+/// Points an import at this runtime, unless it already leads there. Returns whether it has changed.
+fn redirect(import: &Import) -> bool {
+    if leads_here(import.dlsym) {
+        return false;
+    }
+    let written = object::find_map(|file| {
+        file.segment_around(import.address)?;
+        let mut words = file.import_words(c"dlsym").into_iter();
+        let word = words.find(|word| ptr::from_ref(*word).addr() == import.address)?;
+        let written = write(file, word, DLSYM.for_function(import.dlsym as Address));
+        if let Err(error) = &written {
+            say(format_args!(
+                "packed GPU code will not load, since {} cannot be changed in memory: {error}",
+                file.name()
+            ));
+        }
+        written.ok()
+    });
+    written.is_some()
+}
+
+/// Whether a call of this `dlsym` passes through this runtime, perhaps behind another version of it.
+///
+/// Only asking tells, since a cudart may have been unloaded, and loaded again at the same address.
+fn leads_here(dlsym: Dlsym) -> bool {
+    let mut name = [0; size_of::<RuntimeId>() + 1];
+    name[..ID.len()].copy_from_slice(&ID);
+    // SAFETY: the program's handle is always there and stays open, and the name ends in a NUL.
+    unsafe {
+        let program = libc::dlopen(ptr::null(), libc::RTLD_LAZY);
+        let answer = dlsym(program, name.as_ptr().cast());
+        // The program must not find an error of ours.
+        libc::dlerror();
+        !answer.is_null()
+    }
 }
 
 /// Changes a word of a file. If its page is read-only, it is so again afterwards.

@@ -35,7 +35,7 @@ static FUNCTIONS: [AtomicPtr<std::ffi::c_void>; 4] =
 /// `library` must be an open handle.
 pub(super) unsafe fn remember(library: Address) {
     for (name, function) in NAMES.iter().zip(&FUNCTIONS) {
-        // SAFETY: the caller promises the handle, and the name ends in a NUL.
+        // SAFETY: the caller promises that the handle is open, and the name ends in a NUL.
         let found = unsafe { libc_dlsym(library, name.as_ptr()) };
         if !found.is_null() {
             function.store(found, Release);

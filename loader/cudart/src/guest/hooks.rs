@@ -9,7 +9,7 @@ use std::mem;
 use super::replaced::libc_dlsym;
 use super::stand_in::{StandIns, dlsym_entry, driver_stand_ins, in_every_slot};
 use super::state::{self, Loaded};
-use super::{Address, driver, wrapper};
+use super::{Address, ID, driver, wrapper};
 
 pub(super) type Dlsym = unsafe extern "C" fn(Address, *const c_char) -> Address;
 
@@ -105,14 +105,20 @@ pub(super) unsafe extern "C" fn find_through_libc(
     unsafe { find(libc_dlsym, library, name) }
 }
 
-/// Calls `dlsym`, and returns the stand-in for its result if there is to be one.
+/// Calls `dlsym`, and returns the stand-in for its result if there is to be one. Asked for this runtime's
+/// id, it answers by itself: that is how `attach` learns that calls come here.
 ///
 /// # Safety
 /// `library` must be an open handle, and `name` must end in a NUL.
 unsafe fn find(dlsym: Dlsym, library: Address, name: *const c_char) -> Address {
-    // SAFETY: the caller promises both.
+    // SAFETY: the caller promises the NUL that `from_ptr` needs, and the open handle that `remember`
+    // and `dlsym` need.
     unsafe {
-        let stand_ins = exported_as(CStr::from_ptr(name));
+        let text = CStr::from_ptr(name);
+        if text.to_bytes() == ID {
+            return library;
+        }
+        let stand_ins = exported_as(text);
         // This comes first, so that `dlerror` tells of the caller's own lookup.
         stand_ins.inspect(|_| driver::remember(library));
         let found = dlsym(library, name);
@@ -150,7 +156,7 @@ unsafe fn load(
     image: *const c_void,
     real: &dyn Fn(*const c_void) -> c_int,
 ) -> c_int {
-    // SAFETY: the driver loads only the forms that `unpack` allows.
+    // SAFETY: the caller promises an image that the driver loads: a wrapper, a fatbin, a cubin or PTX.
     let code = match unsafe { wrapper::unpack(image) } {
         Ok(Some(code)) => code,
         Ok(None) => return real(image),

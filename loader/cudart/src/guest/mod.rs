@@ -28,7 +28,15 @@ mod wrapper;
 use std::ffi::{c_char, c_void};
 use std::fmt::Display;
 
+use kernpack_formats::fatbin::stub::RuntimeId;
+
 type Address = *mut c_void;
+
+unsafe extern "C" {
+    /// Defined in `native/identity.c`.
+    #[link_name = "kernpack_id"]
+    safe static ID: RuntimeId;
+}
 
 /// Prints a message on stderr. cudart gives the program only an error code, which cannot say why.
 fn say(message: impl Display) {

@@ -15,8 +15,6 @@ pub(super) struct State {
     /// The packs that have code loaded, the last used at the end.
     pub(super) packs: Vec<Weak<OpenPack>>,
     pub(super) loaded: Vec<Loaded>,
-    /// The addresses of the `dlsym` imports that have been pointed at this runtime.
-    pub(super) attached: Vec<usize>,
     /// The addresses of the packs that have had their one message.
     pub(super) explained: Vec<usize>,
 }

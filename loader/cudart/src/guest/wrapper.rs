@@ -5,20 +5,14 @@ use std::ptr;
 use std::sync::Arc;
 
 use kernpack_formats::fatbin::WRAPPER_MAGIC;
-use kernpack_formats::fatbin::stub::{RuntimeId, Stub};
+use kernpack_formats::fatbin::stub::Stub;
 
 use super::decode::{Decoder, Fatbins};
-use super::packs;
 use super::state::OpenPack;
+use super::{ID, packs};
 
 /// The version whose last field lists the `-rdc` fatbins that were linked into this one.
 const DEVICE_LINKED: u32 = 2;
-
-unsafe extern "C" {
-    /// Defined in `native/identity.c`.
-    #[link_name = "kernpack_id"]
-    safe static ID: RuntimeId;
-}
 
 /// `__fatBinC_Wrapper_t` of `fatbinary_section.h`.
 #[repr(C)]
@@ -57,7 +51,8 @@ pub(super) struct Reported;
 /// The code that `image` stands for, if it is a stub of this runtime or the wrapper of one.
 ///
 /// # Safety
-/// `image` must be null, a wrapper as nvcc generates it, a fatbin, a cubin or a PTX string.
+/// `image` must be null, a wrapper as nvcc generates it, a fatbin, a cubin or a PTX string. The byte
+/// behind a fatbin without entries must be readable, as it is in a file's section and on the heap.
 pub(super) unsafe fn unpack(image: *const c_void) -> Result<Option<Box<Code>>, Reported> {
     // SAFETY: the comparison stops at the first byte that differs from the magic number. A PTX string
     // differs by its NUL at the latest, and every other image is longer. Only a wrapper has that number.
@@ -73,7 +68,8 @@ pub(super) unsafe fn unpack(image: *const c_void) -> Result<Option<Box<Code>>, R
     else {
         return Ok(None);
     };
-    // SAFETY: the same promise. The stub's file stays loaded while its own code is being loaded.
+    // SAFETY: the caller promises that a wrapper is nvcc's, and `pack` comes from its stub. That stub's
+    // file stays loaded while its own code is being loaded.
     let code = unsafe { decode(wrapper, pack, module) };
     code.map(Some).map_err(|why| {
         packs::explain(pack, &format!("its GPU code cannot be unpacked: {why}"));
@@ -136,14 +132,13 @@ unsafe fn decode(
 /// The address of a stub's pack and the position of its module, unless `image` is no stub of ours.
 ///
 /// # Safety
-/// `image` must be null, a fatbin, a cubin or a PTX string.
+/// As for [`unpack`], but `image` must not be a wrapper.
 unsafe fn stub_at(image: *const u8) -> Option<(usize, u64)> {
     if image.is_null() {
         return None;
     }
     // SAFETY: `parse` stops at the first byte that differs from a stub, which lies in the header of
-    // any image but an empty fatbin. Of that it reads one more byte, and in a file or on the heap,
-    // more data always follows a fatbin.
+    // any image but an empty fatbin. Behind that it reads one byte, which the caller promises.
     let stub = Stub::parse(unsafe { bytes_at(image) }).filter(|stub| stub.runtime == ID)?;
     let pack = image
         .addr()
