@@ -16,7 +16,7 @@ pub fn is_tegra(gpu: ComputeCapability) -> bool {
 }
 
 /// Whether every GPU of this capability shares its package with an Arm processor.
-pub(super) fn is_integrated(gpu: ComputeCapability) -> bool {
+pub fn is_integrated(gpu: ComputeCapability) -> bool {
     is_tegra(gpu) || [(11, 0), (12, 1)].contains(&(gpu.major(), gpu.minor()))
 }
 

@@ -258,6 +258,12 @@ fn this_machines_gpus_are_judged_with_its_driver() {
         .run("check @saxpy.sm_90.cubin --gpus native")
         .exits(1)
         .prints("driver 535");
+    sandbox.ok("pack @saxpy.sm_90.cubin -o k.kpk");
+    sandbox.write(
+        "kernpack.toml",
+        "output = 'k.kpk'\n[check]\ngpus = 'native'\n",
+    );
+    sandbox.run("check").exits(1).prints("driver 535");
 }
 
 #[test]

@@ -301,6 +301,41 @@ fn code_is_followed_into_another_library() {
 }
 
 #[test]
+fn a_library_that_is_rebuilt_without_gpu_code_has_lost_its_gpus() {
+    let sandbox = Sandbox::default();
+    for release in ["old", "removed", "rebuilt"] {
+        sandbox.write(
+            &format!("{release}/a.so"),
+            make::library_from(&["a.cu: 80: f"]),
+        );
+    }
+    sandbox.write("old/b.so", make::library_from(&["b.cu: 80: g"]));
+    sandbox.write("removed/b.py", "");
+    sandbox.write("rebuilt/b.so", make::library(&[(".text", b"code")]));
+    sandbox.ok("diff old removed --fail-on-loss");
+    let ran = sandbox.run("diff old rebuilt --fail-on-loss");
+    ran.exits(1).prints("in 1 module (b.cu)");
+}
+
+#[test]
+fn code_that_moves_to_a_new_library_must_not_need_a_newer_driver() {
+    let sandbox = Sandbox::default();
+    let stays = vec![make::ptx_of("sm_80", &["f"])];
+    let moves = |version| vec![make::saxpy_ptx(version, "sm_90")];
+    write(&sandbox, "old/a.so", &[stays.clone(), moves("7.8")]);
+    for (release, version, status) in [("same", "7.8", 0), ("newer", "9.0", 1)] {
+        write(
+            &sandbox,
+            &format!("{release}/a.so"),
+            std::slice::from_ref(&stays),
+        );
+        write(&sandbox, &format!("{release}/b.so"), &[moves(version)]);
+        let ran = sandbox.run(&format!("diff old {release} --fail-on-loss --gpus H100"));
+        ran.exits(status);
+    }
+}
+
+#[test]
 fn a_module_that_slim_has_emptied_has_lost_its_gpus() {
     let sandbox = Sandbox::default();
     sandbox.write(

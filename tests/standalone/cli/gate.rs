@@ -35,12 +35,14 @@ fn allow_partial_excuses_only_modules_that_are_specialised_for_other_gpus() {
         ),
         // One set of modules for each GPU, as in cuFFT.
         (&[(4, "80"), (5, "90"), (5, "120")], true),
-        (&[(9, "75+PTX"), (1, "90")], true),
-        // These were built for an H100, with a few modules whose code happens to be older.
+        (&[(9, "75+PTX"), (1, "90a")], true),
+        // These were built for an H100, with modules whose code happens to be older.
+        (&[(9, "75+PTX"), (1, "90")], false),
         (&[(3, "75+PTX"), (4, "90")], false),
         (&[(3, "75+PTX"), (4, "90a")], false),
         (&[(1, "80 90"), (19, "90")], false),
         (&[(1, "80"), (19, "90a")], false),
+        (&[(1, "80 90"), (5, "90"), (5, "90a"), (5, "100f")], false),
         // This was built for an RTX 4090.
         (&[(3, "80"), (4, "89")], false),
     ] {
@@ -59,6 +61,12 @@ fn allow_partial_excuses_only_modules_that_are_specialised_for_other_gpus() {
 #[test]
 fn a_slimmed_library_passes_only_for_the_gpu_that_it_was_slimmed_for() {
     let sandbox = Sandbox::default();
+    library(&sandbox, "mostly_ptx.so", &[(1, "80 90"), (3, "75+PTX")]);
+    sandbox.ok("slim mostly_ptx.so --gpus H100 --in-place");
+    sandbox
+        .run("check mostly_ptx.so --gpus A100 --allow-partial")
+        .exits(1);
+
     library(&sandbox, "k.so", &[(4, "80 90"), (3, "75+PTX"), (2, "80")]);
     sandbox.ok("slim k.so --gpus H100 -o h100.so");
     sandbox.ok("check k.so --gpus A100 --update-baseline b.toml");
@@ -175,7 +183,9 @@ fn a_file_for_x86_does_not_run_on_an_arm_system() {
         sandbox.ok(&format!("check arm.so --gpus '{system}'"));
     }
     assert_eq!(causes(&sandbox, "x86.a --gpus GH200"), ["processor"]);
-    sandbox.ok("check x86.so --gpus 'H200 12.1'");
+    let remark = "sm_121 can use the code only from a build for Arm";
+    sandbox.ok("check x86.so --gpus 'H200 12.1'").prints(remark);
+    sandbox.ok("check arm.so --gpus 'H200 12.1'").lacks(remark);
 }
 
 #[test]

@@ -100,3 +100,13 @@ fn extract_verify_and_export_name_the_source_too() {
         .prints("compute_90")
         .lacks("fill");
 }
+
+#[test]
+fn a_source_is_found_by_its_real_name_and_is_listed_for_a_lone_module() {
+    let sandbox = Sandbox::default();
+    sandbox.write("k.so", make::library_from(&["gemm_fp8_v2.cu: 80: f"]));
+    for glob in ["gemm-fp8.v2.cu", "gemm-fp8*"] {
+        let ran = sandbox.ok(&format!("list k.so --only {glob}"));
+        ran.prints("gemm_fp8_v2.cu");
+    }
+}

@@ -76,12 +76,13 @@ impl Args {
             Some(path) => (path, Requirements::default()),
             None => of_manifest(options::manifest_here("a file")?)?,
         };
-        let (gpu_list, driver_list) = (self.gpus.join(","), self.driver.join(","));
-        let gpus =
-            (!self.gpus.is_empty()).then(|| RequiredGpu::parse_list(&gpu_list, machine::gpus));
+        let gpu_list = (!self.gpus.is_empty()).then(|| self.gpus.join(","));
+        let gpus = (gpu_list.as_ref()).map(|list| RequiredGpu::parse_list(list, machine::gpus));
+        let driver_list = self.driver.join(",");
         let drivers = (!self.driver.is_empty()).then(|| DriverVersion::parse_list(&driver_list));
         let in_flags = Requirements {
             gpus: gpus.transpose()?,
+            gpu_list,
             drivers: drivers.transpose()?.unwrap_or_default(),
             native: self.native,
             allow_partial: self.allow_partial,
@@ -93,9 +94,11 @@ impl Args {
         let listed = Vec::from_iter(required.gpus.iter().flatten().map(|own| own.gpu.clone()));
         out.warnings(gpus::warn_of_unknown(&listed));
         if required.drivers.is_empty() {
-            required
-                .drivers
-                .extend(devices::driver_implied_by(&gpu_list));
+            let implied = required
+                .gpu_list
+                .as_deref()
+                .and_then(devices::driver_implied_by);
+            required.drivers.extend(implied);
         }
         let mut baseline = match &required.baseline {
             Some(_) if required.gpus.is_none() => {

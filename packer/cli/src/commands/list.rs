@@ -67,7 +67,9 @@ fn print_images(library: &Library, images: &[ListedImage<'_>], out: &mut Termina
     let mut headings = vec![
         "module", "target", "kind", "version", ">size", ">stored", "notes",
     ];
-    let has_sources = images.iter().any(|listed| is_hash(listed.module));
+    let has_sources = images
+        .iter()
+        .any(|listed| is_hash(listed.module) || listed.source.ends_with(".cu"));
     headings.splice(1..1, has_sources.then_some("source"));
     let mut table = Table::new(&headings).indented();
     for ListedImage {

@@ -4,7 +4,7 @@ use kernpack_core::coverage::{Reach, gpus};
 use kernpack_core::library::Contents;
 use kernpack_core::text::{count, size, some_of};
 use kernpack_formats::ImageKind;
-use kernpack_formats::gpus::{Gpu, jetpack};
+use kernpack_formats::gpus::{Gpu, jetpack, nvidia};
 use kernpack_tools::judge::check::{Check, CheckedGpu, CheckedLibrary, Miss, Outcome};
 use kernpack_tools::judge::requirements::Requirements;
 use kernpack_tools::judge::source::some_sources;
@@ -130,6 +130,17 @@ fn library(library: &CheckedLibrary<'_>, required: &Requirements, page: &mut Pag
             "missing on {}: {}",
             gpus::ranges(&gpus),
             some_sources(missing)
+        ));
+    }
+    let beside_arm = rows.iter().filter(|row| {
+        row.coverage != Reach::None
+            && matches!(row.gpu, Gpu::Nvidia(gpu) if nvidia::is_integrated(gpu))
+    });
+    let beside_arm = Vec::from_iter(beside_arm.map(|row| row.gpu.clone()));
+    if let Some(processor) = library.non_arm_processor.filter(|_| !beside_arm.is_empty()) {
+        page.item(format_args!(
+            "{} can use the code only from a build for Arm; this file is for {processor}",
+            gpus::ranges(&beside_arm)
         ));
     }
     if let (Some(lowest), Some(gpu)) = (library.lowest_driver, &library.lowest_driver_gpu) {

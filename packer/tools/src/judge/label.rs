@@ -5,6 +5,7 @@ use std::fmt;
 use kernpack_core::library::Image;
 use kernpack_formats::gpus::DriverVersion;
 use kernpack_formats::select::Platform;
+use kernpack_formats::target::{Sm, Suffix};
 use kernpack_formats::{Digest, ImageInfo, ImageKind, Target, Version};
 use serde::Serialize;
 
@@ -64,4 +65,9 @@ pub(super) fn driver_word(driver: DriverVersion) -> String {
 /// The [`driver_word`] of a platform, if its driver is NVIDIA's.
 pub(super) fn driver_of(platform: &Platform) -> Option<String> {
     platform.cuda().map(|cuda| driver_word(cuda.driver))
+}
+
+/// Whether a target has the features of one GPU or one family, as `sm_90a` does.
+pub(super) fn is_specific(target: &Target) -> bool {
+    Sm::of(target).is_some_and(|sm| sm.suffix != Suffix::Plain)
 }

@@ -150,10 +150,14 @@ impl<'a> Matches<'a> {
         let names_sources = for_files.len() < texts.len();
 
         let mut used = for_files.clone();
+        let respelt = LibraryGlobs::new(&Vec::from_iter(
+            texts.iter().map(|glob| as_in_symbols(glob)),
+        ))?;
         let mut matches_source = |module: &Module| {
             let mut names = module.origin().source_files.into_owned();
             names.extend([source_of(module), module.name.clone()]);
-            let mut found = matching(names);
+            let mut found = Vec::from_iter(names.iter().flat_map(|name| respelt.matching(name)));
+            found.extend(matching(names));
             found.retain(|glob| !for_files.contains(glob));
             used.extend(&found);
             !found.is_empty()
@@ -171,6 +175,16 @@ impl<'a> Matches<'a> {
             names_sources,
         })
     }
+}
+
+/// A glob as it matches the name that nvcc leaves of a source: `gemm-fp8.v2.cu` becomes `gemm_fp8_v2.cu`.
+fn as_in_symbols(glob: &str) -> String {
+    // In a class such as `[a-z]`, the dash has another meaning.
+    if glob.contains('[') {
+        return glob.to_owned();
+    }
+    let (stem, extension) = glob.split_at(glob.rfind('.').unwrap_or(glob.len()));
+    stem.replace(['-', '.', '+', ' '], "_") + extension
 }
 
 /// A library's name, and those that links give it.

@@ -18,6 +18,8 @@ pub struct Requirements {
     /// The GPUs that it must run on. Without them, `drivers` and `native` apply to the GPUs that
     /// each library was built for.
     pub gpus: Option<Vec<RequiredGpu>>,
+    /// The GPUs as the user has written them.
+    pub gpu_list: Option<String>,
     /// The drivers that it must run under, oldest first.
     pub drivers: Vec<DriverVersion>,
     /// Code that the driver has to compile does not count.
@@ -97,6 +99,7 @@ impl Requirements {
             },
             baseline: table.parse("baseline", in_folder)?,
             gpus: table.parse_list("gpus", |list| RequiredGpu::parse_list(list, native))?,
+            gpu_list: table.parse_list("gpus", |list| Ok(list.to_owned()))?,
         })
     }
 
@@ -108,6 +111,7 @@ impl Requirements {
         }
         Self {
             gpus: self.gpus.or(defaults.gpus),
+            gpu_list: self.gpu_list.or(defaults.gpu_list),
             drivers: or(self.drivers, defaults.drivers),
             native: self.native || defaults.native,
             allow_partial: self.allow_partial || defaults.allow_partial,

@@ -12,7 +12,8 @@ use super::baseline::{Baseline, Expected, Modules};
 use super::lack::{Lack, Lacking, Standard};
 use super::miss::{Blame, Miss, MissCause, Shortfall};
 use super::rows::{CheckedLibrary, Subject};
-use super::specialised::{are_specialised, is_specific, targets_of};
+use super::specialised::{are_specialised, targets_of};
+use crate::judge::label::is_specific;
 use crate::judge::lowest_driver::{Cause, LowestDriver};
 use crate::judge::requirements::{RequiredGpu, Requirements};
 
@@ -163,7 +164,7 @@ impl<'a> Gate<'a, '_> {
             (&demand.arm_system, subject.host.non_arm_processor)
         {
             let message =
-                format!("the file is for {processor}, but a {system} has an Arm processor");
+                format!("the file is for {processor}, but {system} comes with an Arm processor");
             findings.misses.push(
                 Miss::of_library(subject, MissCause::Processor, &message).on(Some(gpu), None),
             );

@@ -16,6 +16,9 @@ pub struct CheckedLibrary<'a> {
     pub size: u64,
     #[serde(skip)]
     pub module_count: usize,
+    /// The processor that its file was built for, unless that is one of Arm's.
+    #[serde(skip)]
+    pub non_arm_processor: Option<&'static str>,
     /// The oldest driver that serves all the required GPUs; if none are required, any one GPU.
     pub lowest_driver: Option<LowestDriver>,
     /// The GPU whose lowest driver that is.
@@ -75,6 +78,7 @@ impl<'a> Subject<'a> {
             library: &self.library.name,
             size: self.library.size,
             module_count: self.library.modules.len(),
+            non_arm_processor: self.host.non_arm_processor,
             lowest_driver: lowest_driver.map(|lowest| lowest.with_host(&self.host)),
             lowest_driver_gpu,
             gpus,

@@ -10,14 +10,17 @@ use kernpack_core::coverage::{Coverage, Verdict};
 use kernpack_core::library::Module;
 use kernpack_formats::gpus::Gpu;
 use kernpack_formats::select::Platform;
-use kernpack_formats::target::{Gfx, Sm, Suffix};
+use kernpack_formats::target::Gfx;
 use kernpack_formats::{ImageKind, Target};
 
 use super::lack::{Lack, Lacking, Standard};
+use crate::judge::label::is_specific;
 
 /// One module that shows that the GPU was built for excuses this many specialised ones. On an A100,
 /// cuSPARSELt 0.8 has 160 modules for sm_100f alone, and 36 that load.
 const EXCUSED_PER_WITNESS: usize = 5;
+/// However their targets differ, a GPU may lack at most this many modules for each one that it gets.
+const EXCUSED_PER_SERVED: usize = 10;
 /// A GPU that gets this many times as many modules as it lacks was built for, whatever their targets.
 const CLEAR_MAJORITY: usize = 2;
 /// From this major version on, libraries build one target for a whole family of GPUs.
@@ -49,7 +52,18 @@ pub(super) fn are_specialised(
             .or_insert(Served { example, count: 0 })
             .count += 1;
     }
-    let is_majority = coverage.total() - lacking.len() >= CLEAR_MAJORITY * lacking.len();
+    let served_count = coverage.total() - lacking.len();
+    if lacking.len() > EXCUSED_PER_SERVED * served_count {
+        return vec![false; lacking.len()];
+    }
+    // Old PTX runs on GPUs that nobody built for. It counts only beside code that is plainly for others.
+    let is_majority = |shape: &Shape<'_>| {
+        let count = match shape.iter().any(|(_, target)| is_specific(target)) {
+            true => served_count,
+            false => coverage.native.len().min(served_count),
+        };
+        count >= CLEAR_MAJORITY * lacking.len()
+    };
 
     let shapes = Vec::from_iter(lacking.iter().map(|own| shape(own.verdict)));
     let mut counts: BTreeMap<&Shape<'_>, usize> = BTreeMap::new();
@@ -60,12 +74,12 @@ pub(super) fn are_specialised(
         let witnesses = served
             .iter()
             .filter(|(own, group)| is_witness(coverage, own, group, shape));
-        is_majority
+        is_majority(shape)
             || EXCUSED_PER_WITNESS * witnesses.map(|(_, group)| group.count).sum::<usize>()
                 >= *count
     });
     let is_specialised = |(own, shape): (&Lacking<'_, '_>, _)| {
-        // A module that has code for this GPU, but code that is too new or too plain, is not for others.
+        // A module is meant for this GPU too if its code only needs a newer driver, or lacks a suffix.
         let fits =
             (own.verdict.passed_over.iter()).any(|(_, reason)| reason.needed_driver().is_some());
         !fits && own.lack != Lack::Plain && counts.contains_key(shape)
@@ -81,7 +95,8 @@ fn is_witness(
     lacking: &Shape<'_>,
 ) -> bool {
     let is_native = group.example.served().is_some_and(|choice| !choice.jit);
-    // `slim` has emptied a module without targets, and would not have kept machine code for no reason.
+    // A module without targets is one that `slim` has emptied. If `slim` has kept machine code for this
+    // GPU in other modules, the GPU was among those that it slimmed for.
     if lacking.is_empty() {
         return is_native;
     }
@@ -118,11 +133,6 @@ pub(super) fn targets_of<'a>(
         .iter()
         .flat_map(|own| shape_of(own.verdict, platform));
     shapes.map(|(_, target)| target).collect()
-}
-
-/// Whether a target has the features of one GPU or one family, as `sm_90a` does.
-pub(super) fn is_specific(target: &Target) -> bool {
-    Sm::of(target).is_some_and(|sm| sm.suffix != Suffix::Plain)
 }
 
 fn gpu_of(target: &Target) -> Option<Gpu> {

@@ -6,11 +6,11 @@ use kernpack_core::coverage::{Choice, Coverage, Verdict};
 use kernpack_core::library::{Library, Module};
 use kernpack_formats::gpus::{Gpu, nvidia};
 use kernpack_formats::select::Platform;
-use kernpack_formats::target::{Sm, Suffix};
 use serde::Serialize;
 
 use super::Promise;
 use super::pair::Successors;
+use crate::judge::label::is_specific;
 use crate::judge::lowest_driver::LowestDriver;
 
 /// What happened to some modules on a GPU, the worst first.
@@ -78,6 +78,8 @@ pub(super) struct Releases<'a> {
     pub(super) successors: Vec<Successors>,
     /// The positions of the new modules that have code of an old one.
     pub(super) continued: HashSet<usize>,
+    /// The pairs whose old library is still there as a file, but without any GPU code.
+    pub(super) without_gpu_code: HashSet<usize>,
 }
 
 /// The names and the sources of the modules that each change affects, by their pair of libraries.
@@ -133,7 +135,8 @@ impl<'a> Releases<'a> {
             let is_library_lost = || {
                 let (old, new) = (old_tallies.get(&member.pair), new_tallies.get(&member.pair));
                 old.is_some_and(|old| old.served == old.counting)
-                    && new.is_some_and(|new| new.served == 0)
+                    && (new.is_some_and(|new| new.served == 0)
+                        || self.without_gpu_code.contains(&member.pair))
             };
             note(
                 match parts.is_empty() {
@@ -159,6 +162,24 @@ impl<'a> Releases<'a> {
         }
         changes
     }
+
+    /// For each pair, the old library from which most of the code in its new library comes.
+    pub(super) fn main_donors(&self) -> BTreeMap<usize, &'a Library> {
+        let mut counts: BTreeMap<(usize, usize), (usize, &'a Library)> = BTreeMap::new();
+        for (member, successors) in self.old.iter().zip(&self.successors) {
+            for &new in successors.iter().flatten() {
+                let to_and_from = (self.new[new].pair, member.pair);
+                counts.entry(to_and_from).or_insert((0, member.library)).0 += 1;
+            }
+        }
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_by_key(|&(_, (count, _))| count);
+        // Of several entries for one pair, the last stays.
+        (counts
+            .into_iter()
+            .map(|((pair, _), (_, donor))| (pair, donor)))
+        .collect()
+    }
 }
 
 /// Whether a module has kernels or variables for some GPU, or had them until `slim` emptied it.
@@ -172,9 +193,7 @@ fn code<'a>(verdict: &Verdict<'a>) -> Option<Choice<'a>> {
 }
 
 fn change(was: Option<Choice<'_>>, is: Option<Choice<'_>>) -> Option<CoverageChange> {
-    let is_specific = |choice: Choice<'_>| {
-        Sm::of(&choice.image.info.target).is_some_and(|sm| sm.suffix != Suffix::Plain)
-    };
+    let is_specific = |choice: Choice<'_>| is_specific(&choice.image.info.target);
     match (was, is) {
         (Some(_), None) => Some(CoverageChange::Lost),
         (None, Some(_)) => Some(CoverageChange::Gained),

@@ -6,7 +6,7 @@ use kernpack_core::library::Module;
 use kernpack_core::read::names;
 
 use super::kernels::{Inventory, ModuleKernels};
-use super::pair::{Item, key};
+use super::pair::{Item, Key, key};
 use crate::judge::label::ImageLabel;
 use crate::judge::source::has_given_name;
 
@@ -52,38 +52,34 @@ pub(super) fn of_modules(inventory: &Inventory<'_>, library: usize, side: Side) 
             .iter()
             .map(|image| ImageLabel::from(&image.info));
         let targets = key(BTreeSet::from_iter(targets));
-        let here = |part: Option<u64>, detail: u64| part.map(|part| key((library, part, detail)));
+        let templates = (!own.templates.is_empty()).then(|| key((&own.templates, role)));
+        let name_suffix = module.name_suffix.as_ref().filter(|_| !module.is_emptied());
+
+        // These keys match only a module of the library's counterpart.
+        let in_library = |part: Option<Key>| part.map(|part| key((library, part)));
+        let with = |part: Option<Key>, more: Key| in_library(part.map(|part| key((part, more))));
+        let any_if = |condition: bool| in_library(condition.then_some(0));
         Item {
             // Several modules can have one source: files of one name, or one file that is built for each GPU.
             keys: vec![
-                here(source, key((kernels, targets))),
-                here(source, key(kernels)),
-                here(source, targets),
-                here(source, 0),
-                here(kernels, targets),
-                here(kernels, 0),
+                with(source, key((kernels, targets))),
+                with(source, key(kernels)),
+                with(source, targets),
+                in_library(source),
+                with(kernels, targets),
+                in_library(kernels),
                 source,
                 kernels,
             ],
             kernels: own.kernels.clone(),
             last_keys: vec![
-                here(
-                    (!own.templates.is_empty()).then(|| key((&own.templates, role))),
-                    0,
-                ),
+                in_library(templates),
                 // These have only variables, or `slim` has emptied them.
-                here(own.kernels.is_empty().then_some(targets), 0),
-                here(
-                    module
-                        .name_suffix
-                        .as_ref()
-                        .filter(|_| !module.is_emptied())
-                        .map(key),
-                    0,
-                ),
-                here((modules.len() == 1 && !is_named).then_some(0), 0),
+                in_library(own.kernels.is_empty().then_some(targets)),
+                in_library(name_suffix.map(key)),
+                any_if(modules.len() == 1 && !is_named),
                 // An emptied module shows nothing of what it was, but the program can still launch its kernels.
-                here((side == Side::Old || module.is_emptied()).then_some(0), 0),
+                any_if(side == Side::Old || module.is_emptied()),
             ],
             library,
         }

@@ -8,10 +8,11 @@ mod size;
 
 use std::collections::{BTreeMap, HashSet};
 
-use kernpack_core::Error;
 use kernpack_core::coverage::gpus::shown;
 use kernpack_core::library::{Contents, Library, Module};
 use kernpack_core::read::download::Download;
+use kernpack_core::read::names;
+use kernpack_core::{Error, tree};
 use kernpack_formats::gpus::{DriverVersion, Gpu};
 use kernpack_formats::parallel;
 use serde::Serialize;
@@ -138,6 +139,7 @@ pub fn diff<'a>(
         new: new_members,
         continued: successors.iter().flatten().flatten().copied().collect(),
         successors,
+        without_gpu_code: without_gpu_code(old, new, &pairs),
     };
 
     let mut gpus = shown(old.contents.images().chain(new.contents.images()));
@@ -153,6 +155,14 @@ pub fn diff<'a>(
             promise,
         )
     });
+    // A library that is split off from another must not need a newer driver than that one did.
+    for (pair, donor) in releases.main_donors() {
+        if let [None, Some(new)] = pairs[pair] {
+            let changes = gpus::driver_changes(donor, new_libraries[new].library, &gpus, promise);
+            libraries[pair].loss |= changes.iter().any(|change| change.loss);
+            libraries[pair].driver_changes = changes;
+        }
+    }
     add_modules(&mut libraries, &releases);
     add_gpu_changes(&mut libraries, &releases, &gpus, promise);
     Diff {
@@ -180,6 +190,21 @@ fn pair_libraries(old: &[Inventory<'_>], new: &[Inventory<'_>]) -> Vec<Pair> {
     let kept_or_removed = (0..).zip(counterparts).map(|(old, new)| [Some(old), new]);
     kept_or_removed
         .chain(added.map(|new| [None, Some(new)]))
+        .collect()
+}
+
+/// The pairs whose old library has become a file without GPU code, as after a build that found no nvcc.
+fn without_gpu_code(old: &Release<'_>, new: &Release<'_>, pairs: &[Pair]) -> HashSet<usize> {
+    // The extension tells a library from a Python file of the same name.
+    let known_by = |name: &str| (names::stable_path(name), tree::extension(name));
+    let files = new.download.other_files.iter();
+    let files: HashSet<_> = files.map(|file| known_by(&file.name)).collect();
+    let is_left = |pair: &Pair| match *pair {
+        [Some(position), None] => files.contains(&known_by(&old.contents.libraries[position].name)),
+        _ => false,
+    };
+    (0..pairs.len())
+        .filter(|&pair| is_left(&pairs[pair]))
         .collect()
 }
 

@@ -123,7 +123,8 @@ pub(super) fn successors(old: &[Item], new: &[Item]) -> Vec<Successors> {
             *holder_counts.entry((item.library, kernel)).or_default() += 1;
         }
     }
-    // A module launches its own copy of a kernel. So a copy that was there before has replaced no other.
+    // Several modules can each have a copy of one kernel. A kernel has moved to a module only if that
+    // module did not have a copy before.
     let arrivals = index(new, |to, kernel| {
         predecessors[to].is_none_or(|was| !was.kernels.contains(kernel))
     });
