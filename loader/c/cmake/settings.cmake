@@ -18,6 +18,7 @@ function(_kernpack_target_settings variable target language)
   set(settings
     @:define "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>"
     @:include "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>"
+    @:option "$<TARGET_PROPERTY:${target},COMPILE_OPTIONS>"
     @:standard "$<TARGET_PROPERTY:${target},CUDA_STANDARD>"
     @:feature "$<TARGET_PROPERTY:${target},COMPILE_FEATURES>")
 
@@ -85,8 +86,8 @@ function(_kernpack_write_settings target file without_target inputs)
     # that can be read here are corrected: what they give CUDA is added, and what they give only the
     # host language is left out of all that follows.
     set(for_host)
-    set(kinds define include)
-    set(properties COMPILE_DEFINITIONS INCLUDE_DIRECTORIES)
+    set(kinds define include option)
+    set(properties COMPILE_DEFINITIONS INCLUDE_DIRECTORIES COMPILE_OPTIONS)
     foreach(kind property IN ZIP_LISTS kinds properties)
       get_property(of_target TARGET ${target} PROPERTY ${property})
       get_property(of_folder DIRECTORY PROPERTY ${property})
@@ -100,6 +101,15 @@ function(_kernpack_write_settings target file without_target inputs)
     list(APPEND settings "${for_host}")
   endif()
 
+  get_target_property(architectures ${target} CUDA_ARCHITECTURES)
+  if(NOT architectures)
+    set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+  endif()
+  if(architectures)
+    # CMake sets CUDA_ARCHITECTURES even if the user did not, so a manifest's `arch` overrides it.
+    _kernpack_arch_list(architectures)
+    list(APPEND settings @:default-arch "${architectures}")
+  endif()
   if(NOT without_target)
     _kernpack_target_settings(of_target ${target} ${language})
     list(APPEND settings "${of_target}")

@@ -101,7 +101,10 @@ impl Settings {
             true => format!("-isystem={folder}"),
             false => format!("-I{folder}"),
         };
-        let mut flags = Vec::from_iter(self.values(input, "define").map(define));
+        // A target's other options may be meant for the host compiler alone.
+        let in_options = (self.values(input, "option"))
+            .filter_map(|option| option.strip_prefix("-D").filter(|rest| !rest.is_empty()));
+        let mut flags = Vec::from_iter(self.values(input, "define").chain(in_options).map(define));
         flags.extend(self.values(input, "include").map(include));
         flags.extend(self.values(input, "flag").map(str::to_owned));
         flags

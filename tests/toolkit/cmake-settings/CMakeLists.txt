@@ -16,6 +16,7 @@ target_compile_definitions(dependency INTERFACE OF_DEPENDENCY)
 target_link_libraries(app PRIVATE dependency)
 target_compile_definitions(app PRIVATE TILE=32 "TEXT=\"a b\"" "PAIR=1,2"
   "$<$<COMPILE_LANGUAGE:CUDA>:FOR_CUDA;FOR_CUDA_TOO>" $<$<COMPILE_LANGUAGE:C>:FOR_C>)
+target_compile_options(app PRIVATE -Wall -DOF_TARGET_OPTION $<$<COMPILE_LANGUAGE:C>:-DFOR_C>)
 target_include_directories(app PRIVATE include "${CMAKE_CURRENT_BINARY_DIR}/generated")
 set_target_properties(app PROPERTIES CUDA_STANDARD 20)
 set_source_files_properties(checked.cu PROPERTIES

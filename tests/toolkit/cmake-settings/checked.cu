@@ -2,8 +2,8 @@
 #include <of_source.h>
 #include <of_target.h>
 
-#if !defined OF_FOLDER || !defined OF_DEPENDENCY || !defined NDEBUG
-#error a definition of the folder, a dependency or the configuration is missing
+#if !defined OF_FOLDER || !defined OF_DEPENDENCY || !defined OF_TARGET_OPTION || !defined NDEBUG
+#error a definition of the folder, a dependency, an option or the configuration is missing
 #endif
 #if !defined OF_SOURCE || !defined OF_OPTION || !defined __CUDACC_RELAXED_CONSTEXPR__
 #error a setting of the source is missing
