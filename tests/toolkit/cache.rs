@@ -268,10 +268,10 @@ fn a_new_header_that_hides_another_is_noticed() {
         .write("first/other.h", "")
         .write("src/lib/other.h", "");
     assert_eq!(pack(), (digest.clone(), 0));
-    // The folder is a prerequisite, so that Make notices the new file too.
+    // The folders are prerequisites, so that Make notices the new file too.
     assert_has(
         &fs::read_to_string(project.path("out.d")).unwrap(),
-        &["/first:"],
+        &["/first:", "/src:"],
     );
     for (value, hiding) in [(2, "first/lib/v.h"), (3, "src/lib/v.h")] {
         project.write(hiding, format!("#define VALUE {value}"));

@@ -52,6 +52,45 @@ fn sources_of_one_module_are_linked_with_the_device_runtime() {
 
 #[test]
 #[ignore = "needs nvcc"]
+fn a_target_that_one_source_adds_has_the_other_sources_too() {
+    let project = Project::with_cuda13();
+    project
+        .write("base.cu", "__global__ void base() {}")
+        .write("newer.cu", "__global__ void newer() {}")
+        .write(
+            "kernpack.toml",
+            r#"arch = "7.5 8.0 9.0"
+            flags = ["-rdc=true"]
+            module = [
+                { name = "m", inputs = "base.cu" },
+                { name = "m", inputs = "newer.cu", arch = ">=8.6" },
+            ]"#,
+        );
+    project.pack(0, &["kernpack.toml"]);
+    let pack = project.output();
+    let kernels = pack
+        .images("m")
+        .unwrap()
+        .iter()
+        .map(|image| {
+            let symbols = image.symbols().unwrap();
+            let found = ["base", "newer"].map(|name| symbols.kernel(name).is_ok());
+            format!("{} {found:?}", image.target())
+        })
+        .collect::<Vec<_>>();
+    assert_eq!(
+        kernels,
+        [
+            "sm_75 [true, false]",
+            "sm_80 [true, false]",
+            "sm_86 [true, true]",
+            "sm_90 [true, true]"
+        ]
+    );
+}
+
+#[test]
+#[ignore = "needs nvcc"]
 fn a_static_library_is_linked_and_watched() {
     let project = Project::with_cuda13();
     project.write("a.cu", CALLER).write("lib/b.cu", CALLEE);

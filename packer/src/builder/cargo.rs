@@ -9,7 +9,7 @@ use kernpack_formats::store::Level;
 
 use super::Packer;
 use super::fallback::Fallback;
-use crate::compile;
+use crate::compile::{self, ARCH_VARIABLE};
 
 /// Names the package whose fallback is to be made anew. Its dependencies may have fallbacks too.
 const RENEW_VARIABLE: &str = "KERNPACK_RENEW";
@@ -58,6 +58,12 @@ impl Packer {
         let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
         let renews =
             self.fallback.is_some() && env::var(RENEW_VARIABLE).is_ok_and(|name| name == package);
+        if renews && self.compile.arch.is_some() && is_arch_variable_set() {
+            let message = format!(
+                "with {ARCH_VARIABLE} set, the fallback would lack the build script's targets"
+            );
+            return Err(error::invalid(message).help(format!("unset {ARCH_VARIABLE} to renew it")));
+        }
         let mut packer = self.with_patterns_expanded()?;
         if !renews && env::var_os("PROFILE").is_some_and(|profile| profile == "debug") {
             packer.level = packer.level.min(Level::Fast);
@@ -115,6 +121,11 @@ fn use_fallback(fallback: &Fallback<'_>, path: &Path) -> Result<()> {
     warn(&format!(
         "there is no CUDA compiler here, so the kernels are those in {name}"
     ));
+    if is_arch_variable_set() {
+        warn(&format!(
+            "{ARCH_VARIABLE} is ignored, since nothing is compiled"
+        ));
+    }
     println!("cargo::rerun-if-env-changed=PATH");
     let inputs = fallback.packer.input_paths(Some(path));
     inputs
@@ -125,6 +136,10 @@ fn use_fallback(fallback: &Fallback<'_>, path: &Path) -> Result<()> {
         pack::OUTPUT_KIND,
         &fs::read(fallback.pack).within(name)?,
     )
+}
+
+fn is_arch_variable_set() -> bool {
+    env::var_os(ARCH_VARIABLE).is_some_and(|list| !list.is_empty())
 }
 
 fn warn(message: &str) {

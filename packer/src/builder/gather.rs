@@ -46,9 +46,9 @@ impl Packer {
         }
         let from_sources = sources::compile(&mut compilation, &sources, &mut warnings)?;
         let cubins = compile_ptx(&mut compilation, &ready_modules)?;
-        let aftermath = compilation.finish();
-        warnings.extend(aftermath.warnings);
-        let mut dependencies = aftermath.files_read;
+        let byproducts = compilation.finish();
+        warnings.extend(byproducts.warnings);
+        let mut dependencies = byproducts.files_read;
         let from_ptx = read_all(&cubins, output, &mut warnings)?;
 
         let modules = ready_modules.into_iter().chain(from_ptx);
@@ -64,7 +64,7 @@ impl Packer {
             refuse_losing_code(output, &ready, &modules)?;
         }
         dependencies.extend(self.input_paths(output));
-        dependencies.extend(worth_watching(aftermath.include_folders, output));
+        dependencies.extend(worth_watching(byproducts.include_folders, output));
         Ok(Gathered {
             modules,
             warnings,

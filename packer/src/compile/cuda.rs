@@ -78,9 +78,19 @@ impl Compilation<'_> {
         self.warn_of_unstable_symbols(&sources, &outputs);
         for source in &sources {
             let folders = source.effective.include_folders().into_iter();
-            let folders = folders.map(|folder| source.folder.join(folder));
+            let mut folders = Vec::from_iter(folders.map(|folder| source.folder.join(folder)));
+            // `#include "…"` looks beside the source first, so a new header there hides those of `-I`.
+            if !folders.is_empty() {
+                folders.extend(
+                    source
+                        .folder
+                        .join(&source.path)
+                        .parent()
+                        .map(Path::to_owned),
+                );
+            }
             self.include_folders
-                .extend(folders.filter(|folder| folder.is_dir()));
+                .extend(folders.into_iter().filter(|folder| folder.is_dir()));
         }
 
         let (to_link, finished): (Vec<_>, Vec<_>) = (outputs.into_iter())
@@ -119,21 +129,28 @@ impl Compilation<'_> {
             }
         };
         let compilers = self.compilers(CompilerKind::Nvcc)?;
-        let (mut jobs, mut without_ptx) = (Vec::new(), BTreeSet::new());
-        for (position, (request, source)) in requests.iter().zip(sources).enumerate() {
+        let (mut all_targets, mut without_ptx) = (Vec::new(), BTreeSet::new());
+        let mut linked_targets: BTreeMap<&str, BTreeSet<Sm>> = BTreeMap::new();
+        for (request, source) in requests.iter().zip(sources) {
             let arch = request
                 .recipe
                 .arch_within(Some(&common))
                 .unwrap_or_default();
-            let mut targets = arch.targets(|| compilers.targets(), self.environment.native_gpus)?;
+            let targets = arch.targets(|| compilers.targets(), self.environment.native_gpus)?;
             if source.effective.is_relocatable() {
-                for wanted in targets.values_mut().filter(|wanted| wanted.ptx) {
+                if targets.values().any(|wanted| wanted.ptx) {
                     without_ptx.insert(format!("`{}`", printable(request.module)));
-                    *wanted = Wanted {
-                        cubin: true,
-                        ptx: false,
-                    };
                 }
+                let of_module = linked_targets.entry(request.module).or_default();
+                of_module.extend(targets.keys());
+            }
+            all_targets.push(targets);
+        }
+
+        let mut jobs = Vec::new();
+        for (position, (source, mut targets)) in sources.iter().zip(all_targets).enumerate() {
+            if source.effective.is_relocatable() {
+                targets = for_linking(&targets, &linked_targets[requests[position].module]);
             }
             let tile_targets = match source.effective.has_tile_kernels_apart() {
                 true => for_tile_kernels(&targets),
@@ -223,6 +240,25 @@ impl Compilation<'_> {
             ));
         }
     }
+}
+
+/// The cubins for a source that is linked into a module with the targets `of_module`.
+///
+/// A GPU loads only the module's most specific cubin. So beside its `own` targets, the source needs
+/// every other that would take the place of one of them: `sm_86` beside `sm_80`, or `sm_90a` beside `sm_90`.
+fn for_linking(own: &Targets, of_module: &BTreeSet<Sm>) -> Targets {
+    let replaces = |target: &Sm, own: &Sm| {
+        target.capability().major() == own.capability().major()
+            && target.suffix >= own.suffix
+            && (target.number == own.number
+                || (target.number > own.number && own.suffix != Suffix::Arch))
+    };
+    let needed = (of_module.iter()).filter(|target| own.keys().any(|own| replaces(target, own)));
+    let cubin = Wanted {
+        cubin: true,
+        ptx: false,
+    };
+    needed.map(|&target| (target, cubin)).collect()
 }
 
 /// The targets for a source's tile kernels. Older GPUs run none. A tile cubin is always for exactly

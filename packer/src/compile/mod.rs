@@ -27,7 +27,7 @@ use std::sync::Arc;
 use kernpack_core::Result;
 use kernpack_core::progress::Listener;
 
-pub(crate) use self::arch::{ArchList, InputArch};
+pub(crate) use self::arch::{ARCH_VARIABLE, ArchList, InputArch};
 use self::compiler::Compilers;
 pub(crate) use self::cuda::{Compiled, Part, SourceRequest};
 pub(crate) use self::environment::Environment;
@@ -98,7 +98,7 @@ pub(crate) struct Compilation<'a> {
 }
 
 /// What a finished [`Compilation`] leaves besides code.
-pub(crate) struct Aftermath {
+pub(crate) struct Byproducts {
     pub(crate) warnings: Vec<String>,
     pub(crate) files_read: BTreeSet<PathBuf>,
     pub(crate) include_folders: BTreeSet<PathBuf>,
@@ -107,7 +107,7 @@ pub(crate) struct Aftermath {
 impl<'a> Compilation<'a> {
     pub(crate) fn new(settings: &'a CompileSettings, environment: &'a Environment) -> Result<Self> {
         let replacement = match settings.arch.is_some() && !settings.arch_is_final {
-            true => ArchList::from_variables(&[arch::OWN_VARIABLE], environment)?,
+            true => ArchList::from_variables(&[ARCH_VARIABLE], environment)?,
             false => None,
         };
         Ok(Self {
@@ -139,13 +139,13 @@ impl<'a> Compilation<'a> {
         Some(format!("no input is a .cu file, {why}"))
     }
 
-    pub(crate) fn finish(mut self) -> Aftermath {
+    pub(crate) fn finish(mut self) -> Byproducts {
         let printed = diagnostics::once_each(self.printed.iter().map(String::as_str));
         if !printed.is_empty() {
             self.warnings.push(format!("from the compiler:\n{printed}"));
         }
         self.warnings.extend(self.cache.warning());
-        Aftermath {
+        Byproducts {
             warnings: self.warnings,
             files_read: self.files_read,
             include_folders: self.include_folders,

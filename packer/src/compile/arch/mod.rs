@@ -17,13 +17,13 @@ use super::environment::Environment;
 
 /// The variables that may hold a list, in the order in which they count.
 pub(crate) const VARIABLES: [&str; 4] = [
-    OWN_VARIABLE,
+    ARCH_VARIABLE,
     CMAKE_VARIABLE,
     PYTORCH_VARIABLE,
     "CUDA_COMPUTE_CAP",
 ];
 /// The one variable that is meant for kernpack alone.
-pub(crate) const OWN_VARIABLE: &str = "KERNPACK_ARCH";
+pub(crate) const ARCH_VARIABLE: &str = "KERNPACK_ARCH";
 const CMAKE_VARIABLE: &str = "CUDAARCHS";
 const PYTORCH_VARIABLE: &str = "TORCH_CUDA_ARCH_LIST";
 
