@@ -136,10 +136,8 @@ impl Device {
 
     /// Keeps this device's context until the process ends, unless one is kept for the GPU already.
     ///
-    /// This is for the C and Python bindings, whose callers name a GPU by its number and hold no
-    /// `Device`. Unloading their last module would otherwise release the primary context, and with it
-    /// all the memory that they have allocated.
-    #[doc(hidden)]
+    /// Call this if your program allocates memory in that context, and holds no `Device` meanwhile.
+    /// Unloading the last module would otherwise release the primary context, and that memory with it.
     pub fn keep_context(&self) {
         static KEPT: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
         let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);

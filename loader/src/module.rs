@@ -54,8 +54,7 @@ impl Pack {
 
     /// Loads a module as [`load`](Self::load) does, but so that its kernels have a `CUkernel` too.
     ///
-    /// This is for the Python binding, since cuda.core takes no `CUfunction`.
-    #[doc(hidden)]
+    /// This is for launchers that take no `CUfunction`. The driver takes up to twice as long to load a cubin so.
     pub fn load_as_library(&self, module: &str, device: &Device) -> Result<Module> {
         self.load_as(module, device, CubinForm::Library)
     }
@@ -164,7 +163,6 @@ impl Kernel {
     }
 
     /// The `CUkernel`, if [`Pack::load_as_library`] loaded the module with driver 525 or later.
-    #[doc(hidden)]
     pub fn as_library_kernel(&self) -> Result<Option<*mut c_void>> {
         self.module.0.code.library_kernel(&self.symbol)
     }

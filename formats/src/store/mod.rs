@@ -43,6 +43,23 @@ pub enum Level {
     Max,
 }
 
+/// Reads `none`, `fast`, `default` or `max`, in either case.
+impl std::str::FromStr for Level {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name.to_ascii_lowercase().as_str() {
+            "none" => Ok(Self::None),
+            "fast" => Ok(Self::Fast),
+            "default" => Ok(Self::Default),
+            "max" => Ok(Self::Max),
+            _ => Err(format!(
+                "unknown level {name:?}: the levels are none, fast, default and max"
+            )),
+        }
+    }
+}
+
 /// Where the encoder gets the images of a catalog, by their position in it.
 pub trait Source: Sync {
     /// The bytes of an image. Each call may have to decompress it again.

@@ -158,15 +158,7 @@ fn pairs(metadata: Option<Bound<'_, PyMapping>>) -> PyResult<Vec<(String, String
 }
 
 fn parse_level(name: &str) -> PyResult<Level> {
-    match name {
-        "none" => Ok(Level::None),
-        "fast" => Ok(Level::Fast),
-        "default" => Ok(Level::Default),
-        "max" => Ok(Level::Max),
-        _ => Err(PyValueError::new_err(format!(
-            "`level` is \"none\", \"fast\", \"default\" or \"max\", not {name:?}"
-        ))),
-    }
+    name.parse().map_err(PyValueError::new_err)
 }
 
 /// Passes the packer's warnings on to Python's `warnings`.

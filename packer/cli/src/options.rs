@@ -18,9 +18,9 @@ use crate::terminal::Terminal;
 pub(crate) enum LevelName {
     /// Images as they are
     None,
-    /// Plain zstd, for edit-and-run builds
+    /// Quick to pack, for edit-and-run builds
     Fast,
-    /// The machine-code codec, for releases
+    /// For releases
     #[default]
     Default,
     /// The smallest, and slower to load

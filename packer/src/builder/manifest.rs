@@ -120,13 +120,5 @@ fn with_flags_and_metadata(mut input: Input, table: &Value) -> Result<Input> {
 }
 
 fn parse_level(name: &str) -> Result<Level> {
-    match name.to_ascii_lowercase().as_str() {
-        "none" => Ok(Level::None),
-        "fast" => Ok(Level::Fast),
-        "default" => Ok(Level::Default),
-        "max" => Ok(Level::Max),
-        _ => Err(error::invalid(format!(
-            "unknown level {name:?}: the levels are none, fast, default and max"
-        ))),
-    }
+    name.parse().map_err(error::invalid)
 }

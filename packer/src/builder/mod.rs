@@ -143,9 +143,8 @@ impl Packer {
         self.source_flags([format!("-I{}", folder.display())])
     }
 
-    /// Adds arguments that nvcc gets before all others, and that may well go unused. This is for the
-    /// CMake function, which passes on a target's settings whatever its inputs are.
-    #[doc(hidden)]
+    /// Adds arguments that nvcc gets before those of [`flags`](Self::flags). They are for `.cu` inputs
+    /// only, and give no warning if there are none, so a build system can always pass its settings on.
     pub fn source_flags(mut self, flags: impl IntoIterator<Item = String>) -> Self {
         self.compile.source_flags.extend(flags);
         self
