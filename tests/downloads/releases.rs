@@ -117,6 +117,10 @@ fn slow_a_pytorch_environment_passes_on_its_own_gpu() {
     let ran = sandbox
         .run("check env/nvidia/cu13/lib/libcufft.so.12 --gpus H100 --allow-partial --driver 535");
     ran.exits(1).prints("libcufft.so.12 needs driver 580");
+    sandbox.ok("slim env --gpus H100 -o h100");
+    sandbox.ok("check h100 --gpus H100 --allow-partial");
+    let ran = sandbox.run("check h100 --gpus A100 --allow-partial");
+    ran.exits(1);
 }
 
 /// Runs each wheel's first command for an action, and compares what it saves with the report's estimate.

@@ -67,6 +67,11 @@ fn a_slimmed_library_passes_only_for_the_gpu_that_it_was_slimmed_for() {
         .run("check mostly_ptx.so --gpus A100 --allow-partial")
         .exits(1);
 
+    // cuFFT is like this: mostly PTX, and a set of modules for each GPU.
+    library(&sandbox, "fft.so", &[(20, "75+PTX"), (1, "90"), (6, "80")]);
+    sandbox.ok("slim fft.so --gpus H100 --in-place");
+    sandbox.ok("check fft.so --gpus H100 --allow-partial");
+
     library(&sandbox, "k.so", &[(4, "80 90"), (3, "75+PTX"), (2, "80")]);
     sandbox.ok("slim k.so --gpus H100 -o h100.so");
     sandbox.ok("check k.so --gpus A100 --update-baseline b.toml");

@@ -56,13 +56,10 @@ pub(super) fn are_specialised(
     if lacking.len() > EXCUSED_PER_SERVED * served_count {
         return vec![false; lacking.len()];
     }
-    // Old PTX runs on GPUs that nobody built for. It counts only beside code that is plainly for others.
+    // Old PTX runs on GPUs that nobody built for. Alone, it counts only beside code that is plainly for others.
     let is_majority = |shape: &Shape<'_>| {
-        let count = match shape.iter().any(|(_, target)| is_specific(target)) {
-            true => served_count,
-            false => coverage.native.len().min(served_count),
-        };
-        count >= CLEAR_MAJORITY * lacking.len()
+        served_count >= CLEAR_MAJORITY * lacking.len()
+            && (!coverage.native.is_empty() || shape.iter().any(|(_, target)| is_specific(target)))
     };
 
     let shapes = Vec::from_iter(lacking.iter().map(|own| shape(own.verdict)));
