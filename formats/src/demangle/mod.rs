@@ -33,7 +33,7 @@ pub struct Declaration {
 /// What a symbol declares, or `None` if its name cannot be read. A symbol that is not mangled is its
 /// own name.
 pub fn declaration(symbol: &str) -> Option<Declaration> {
-    let symbol = without_static_prefix(symbol).unwrap_or(symbol);
+    let symbol = without_static_prefix(symbol);
     let Some(rest) = symbol.strip_prefix("_Z") else {
         return Some(Declaration {
             result: String::new(),
@@ -63,9 +63,12 @@ pub fn declaration(symbol: &str) -> Option<Declaration> {
 
 /// Removes what `-rdc` puts before a static symbol: `__nv_static_`, a length, `_`, an id of that
 /// length, and `_`.
-fn without_static_prefix(symbol: &str) -> Option<&str> {
-    let (len, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
-    rest.get(len.parse().ok()?..)?.strip_prefix('_')
+pub fn without_static_prefix(symbol: &str) -> &str {
+    let own = || {
+        let (len, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+        rest.get(len.parse().ok()?..)?.strip_prefix('_')
+    };
+    own().unwrap_or(symbol)
 }
 
 struct Parser<'a> {

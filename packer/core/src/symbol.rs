@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use kernpack_formats::demangle::without_static_prefix;
 use memchr::memmem;
 
 /// Parts of a mangled name that nvcc derives from the source's path, and what stands in for them.
@@ -39,17 +40,6 @@ pub fn stable(name: &str) -> String {
         });
     }
     name
-}
-
-/// A kernel's own name, without the prefix that `-rdc` gives to a static kernel.
-///
-/// The prefix is `__nv_static_`, a length, `_`, an id of that length, and `_`.
-pub fn without_static_prefix(name: &str) -> &str {
-    let own = || {
-        let (len, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
-        rest.get(len.parse().ok()?..)?.strip_prefix('_')
-    };
-    own().unwrap_or(name)
 }
 
 /// A kernel's name without its template arguments and parameters, such as `at::native::fill`.

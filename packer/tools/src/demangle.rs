@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use kernpack_core::symbol::without_static_prefix;
-use kernpack_formats::demangle::{Declaration, declaration};
+use kernpack_formats::demangle::{Declaration, declaration, without_static_prefix};
 
 /// A name that demangles to more than this many times its length is shown mangled.
 const MAX_GROWTH: usize = 100;

@@ -48,6 +48,11 @@ pub struct FileSize {
 }
 
 impl Download {
+    /// The download bytes of each image, library by library.
+    pub fn images(&self) -> impl Iterator<Item = u64> {
+        (self.libraries.iter()).flat_map(|library| library.images.iter().copied())
+    }
+
     /// The download bytes that one more file would take.
     pub fn cost_of(&self, file: &[u8]) -> f64 {
         match self.is_estimate {

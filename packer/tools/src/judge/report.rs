@@ -74,11 +74,7 @@ pub fn report<'a>(
     };
     Report {
         size: contents.size,
-        download_size: download
-            .libraries
-            .iter()
-            .flat_map(|library| &library.images)
-            .sum(),
+        download_size: download.images().sum(),
         savings: filter.map_or(Vec::new(), |filter| {
             savings(contents, download, &surveys, filter)
         }),

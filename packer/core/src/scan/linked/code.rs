@@ -35,15 +35,14 @@ pub(super) fn references(elf: &HostElf<'_>, fatbins: &[LinkedFatbin]) -> Vec<u64
             (fatbin.pointers.iter()).map(|pointer| (pointer.address, fatbin.address))
         })
         .collect();
-    let mut found = Vec::new();
-    let mut note = |target: u64, reach: u64| {
-        if (first.address..=last.address + reach).contains(&target) {
-            let after = fatbins.partition_point(|fatbin| fatbin.address <= target);
-            let start = fatbins[after - 1].address;
-            found.extend((target - start <= reach).then_some(start));
+    let reached = |target: u64, reach: u64| {
+        if !(first.address..=last.address + reach).contains(&target) {
+            return None;
         }
+        let after = fatbins.partition_point(|fatbin| fatbin.address <= target);
+        Some(fatbins[after - 1].address).filter(|start| target - start <= reach)
     };
-    let mut loaded = Vec::new();
+    let mut found = Vec::new();
     let header = elf.elf_header();
     let has_fixed_address = header.e_type.get(LE) == elf::ET_EXEC;
     let offset_table = [".got.plt", ".got"]
@@ -66,8 +65,8 @@ pub(super) fn references(elf: &HostElf<'_>, fatbins: &[LinkedFatbin]) -> Vec<u64
             continue;
         }
         let mut note_instruction = |target: u64| {
-            note(target, INSTRUCTION_REACH);
-            loaded.extend(by_pointer.get(&target));
+            found.extend(reached(target, INSTRUCTION_REACH));
+            found.extend(by_pointer.get(&target));
         };
         match (flags.contains(elf::SHF_EXECINSTR), header.e_machine.get(LE)) {
             (true, elf::EM_X86_64) => x86_64(bytes, address, offset_table, &mut note_instruction),
@@ -85,10 +84,12 @@ pub(super) fn references(elf: &HostElf<'_>, fatbins: &[LinkedFatbin]) -> Vec<u64
                 .windows(4)
                 .step_by(step)
                 .filter_map(<[u8]>::first_chunk);
-            values.for_each(|&value| note(u32::from_le_bytes(value).into(), NUMBER_REACH));
+            found.extend(
+                values.filter_map(|&value| reached(u32::from_le_bytes(value).into(), NUMBER_REACH)),
+            );
         }
     }
-    [found, loaded].concat()
+    found
 }
 
 fn x86_64(code: &[u8], address: u64, offset_table: u64, note: &mut impl FnMut(u64)) {

@@ -158,13 +158,16 @@ pub fn diff<'a>(
     // A library that is split off from another must not need a newer driver than that one did.
     for (pair, donor) in releases.main_donors() {
         if let [None, Some(new)] = pairs[pair] {
-            let changes = gpus::driver_changes(donor, new_libraries[new].library, &gpus, promise);
-            libraries[pair].loss |= changes.iter().any(|change| change.loss);
-            libraries[pair].driver_changes = changes;
+            libraries[pair].driver_changes =
+                gpus::driver_changes(donor, new_libraries[new].library, &gpus, promise);
         }
     }
     add_modules(&mut libraries, &releases);
     add_gpu_changes(&mut libraries, &releases, &gpus, promise);
+    for library in &mut libraries {
+        library.loss = library.gpu_changes.iter().any(|change| change.loss)
+            || library.driver_changes.iter().any(|change| change.loss);
+    }
     Diff {
         loss: libraries.iter().any(|library| library.loss),
         old_size: old.contents.size,
@@ -250,7 +253,7 @@ fn compare<'a>(
     LibraryDiff {
         old: old.map(|library| library.name.as_str()),
         new: new.map(|library| library.name.as_str()),
-        loss: driver_changes.iter().any(|change| change.loss),
+        loss: false,
         gpu_changes: Vec::new(),
         lowest_driver: OldAndNew {
             old: old.and_then(lowest),
@@ -310,7 +313,6 @@ fn add_gpu_changes<'a>(
     }
     for ((pair, change, is_accepted, modules), gpus) in gpus_by_change {
         let (modules, sources) = modules.into_iter().unzip();
-        libraries[pair].loss |= !is_accepted;
         libraries[pair].gpu_changes.push(GpuChange {
             change,
             loss: !is_accepted,

@@ -74,13 +74,9 @@ struct Tally<'a> {
 impl<'a> Tally<'a> {
     fn of(release: &'a Release<'_>) -> Self {
         let mut tally = Self::default();
-        let mut downloads = release
-            .download
-            .libraries
-            .iter()
-            .flat_map(|library| &library.images);
+        let mut downloads = release.download.images();
         for (module, source) in release.contents.modules().zip(&release.sources) {
-            for (image, &download) in module.images.iter().zip(&mut downloads) {
+            for (image, download) in module.images.iter().zip(&mut downloads) {
                 let label = ImageLabel::from(&image.info);
                 let bytes = tally.parts.entry((source, label.clone())).or_default();
                 bytes.raw += image.info.size as i64;
@@ -173,11 +169,7 @@ pub(super) fn explain(old_release: &Release<'_>, new_release: &Release<'_>) -> S
 /// The download bytes of the libraries' host code, and of everything but the libraries.
 fn outside_gpu_code(contents: &Contents, download: &Download) -> [i64; 2] {
     let libraries: u64 = download.libraries.iter().map(|library| library.total).sum();
-    let images: u64 = download
-        .libraries
-        .iter()
-        .flat_map(|library| &library.images)
-        .sum();
+    let images: u64 = download.images().sum();
     [
         libraries as i64 - images as i64,
         contents.size as i64 - libraries as i64,

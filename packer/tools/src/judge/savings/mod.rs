@@ -57,13 +57,7 @@ pub fn savings(
     surveys: &[Vec<Coverage<'_>>],
     filter: &Filter,
 ) -> Vec<Saving> {
-    let bytes = Vec::from_iter(
-        download
-            .libraries
-            .iter()
-            .flat_map(|library| &library.images)
-            .copied(),
-    );
+    let bytes = Vec::from_iter(download.images());
     let saving = |action, kept: &Kept, gpus: Option<&[Gpu]>| Saving {
         action,
         target: None,

@@ -93,9 +93,7 @@ fn moving_modules(library: &Library) -> Vec<bool> {
         return vec![false; library.modules.len()];
     };
     let fatbins = LinkedFile::parse(bytes).map_or(Vec::new(), |file| file.fatbins);
-    let free = fatbins
-        .iter()
-        .filter(|fatbin| !fatbin.pointers.is_empty() && !fatbin.is_pinned);
+    let free = fatbins.iter().filter(|fatbin| !fatbin.is_pinned);
     let offsets: HashSet<usize> = free.map(|fatbin| fatbin.range.start).collect();
     let moves = |module: &Module| match &module.format {
         ModuleFormat::Fatbin(fatbin, _) if fatbin.is_part_of(bytes) => {
